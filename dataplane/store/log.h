@@ -14,11 +14,17 @@
 #include "dataplane/base/counters.h"
 #include "dataplane/base/list.h"
 #include "dataplane/base/macros.h"
+#include "dataplane/base/name_map.h"
 #include "dataplane/base/range_set.h"
 #include "dataplane/base/sleep.h"
 
 #define LOG_ENTRY_MAX (64 * MIB)
 #define LOG_CURSOR_NAME_MAX 512
+#define LOG_NOTE_KEY_MAX 600
+#define LOG_NOTE_VALUE_MAX (8 * KIB)
+
+/* A topic's compacted entries are a second log. Whoever drops a ledger drops this one too. */
+#define COMPACTED_LEDGER(ledger_id) ((ledger_id) | UINT64_C(1) << 62)
 
 /* Acknowledgments become durable within this time even if nobody calls log_sync(). */
 #define LOG_ACK_SYNC_US (100 * MILLISECOND_US)
@@ -37,6 +43,14 @@ struct log_cursor {
 	struct cds_list_head in_log;
 	char *name;
 	struct range_set acked;
+};
+
+/* A small value that the log's owner keeps beside it. Read-only outside the store. */
+struct log_note {
+	struct cds_list_head in_log;
+	struct name_node by_key; /* Its name is the key. */
+	const uint8_t *value;    /* Never NULL, and not aligned. */
+	uint32_t len;
 };
 
 struct log_listener {
@@ -67,6 +81,8 @@ struct log {
 	uint64_t next_entry;
 	uint64_t synced_ticket;
 	struct cds_list_head cursors;
+	struct cds_list_head notes;
+	struct name_map notes_by_key;
 };
 
 struct log_store_ops {
@@ -83,6 +99,9 @@ struct log_store_ops {
 	void (*acknowledge)(struct log *log, struct log_cursor *cursor, uint64_t first,
 			    uint64_t end);
 	void (*delete_cursor)(struct log *log, struct log_cursor *cursor);
+	void (*reset_cursor)(struct log *log, struct log_cursor *cursor, uint64_t start);
+	void (*set_note)(struct log *log, const char *key, const void *value, uint32_t len);
+	uint64_t (*bytes_from)(struct log *log, uint64_t entry_id);
 	uint64_t (*sync)(struct log *log);
 	void (*trim)(struct log *log, uint64_t below);
 	void (*close)(struct log *log);
@@ -142,7 +161,7 @@ static inline int log_peek(struct log *log, uint64_t entry_id, struct log_entry 
 	return log->store->ops->peek(log, entry_id, entry);
 }
 
-/* Everything below `start`, which is in [first_entry, durable_end], counts as acknowledged. */
+/* Everything below `start`, which is at most `durable_end`, counts as acknowledged. */
 static inline struct log_cursor *log_create_cursor(struct log *log, const char *name,
 						   uint64_t start)
 {
@@ -162,9 +181,49 @@ static inline void log_delete_cursor(struct log *log, struct log_cursor *cursor)
 	log->store->ops->delete_cursor(log, cursor);
 }
 
+/* In one step, which a crash cannot split, `acked` becomes exactly what is below `start`. */
+static inline void log_reset_cursor(struct log *log, struct log_cursor *cursor, uint64_t start)
+{
+	log->store->ops->reset_cursor(log, cursor, start);
+}
+
+/* NULL if there is none. Lent until that note changes. */
+static inline const struct log_note *log_find_note(const struct log *log, const char *key)
+{
+	struct name_node *node = name_map_find(&log->notes_by_key, key, strlen(key));
+
+	return node ? CONTAINER_OF(node, struct log_note, by_key) : NULL;
+}
+
+/*
+ * Copies both. Like an acknowledgment, the change shows at once, is cheap, and is durable within
+ * LOG_ACK_SYNC_US; changes to one key may merge meanwhile. A crash that keeps it also keeps every
+ * earlier append and change to this log, or a later value of the same note. The owner bounds the
+ * number of notes.
+ */
+static inline void log_put_note(struct log *log, const char *key, const void *value, uint32_t len)
+{
+	log->store->ops->set_note(log, key, value, len);
+}
+
+/* Likewise. The key may be absent, and may be the note's own. */
+static inline void log_delete_note(struct log *log, const char *key)
+{
+	log->store->ops->set_note(log, key, NULL, 0);
+}
+
+/*
+ * The bytes of the kept entries from `entry_id` up to `next_entry`, without I/O. Within a run of
+ * entries whose index is not in memory it is an even share. It never rises with `entry_id`.
+ */
+static inline uint64_t log_bytes_from(struct log *log, uint64_t entry_id)
+{
+	return log->store->ops->bytes_from(log, entry_id);
+}
+
 /*
  * Returns a ticket. Once `synced_ticket` has reached it, which may be so already, every earlier
- * change to this log's cursors is durable. Tickets never fall.
+ * change to this log's cursors and notes is durable. Tickets never fall.
  */
 static inline uint64_t log_sync(struct log *log)
 {
