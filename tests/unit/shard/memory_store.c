@@ -9,8 +9,19 @@
 #include "dataplane/base/heap.h"
 #include "dataplane/base/random.h"
 
+struct stored_entry {
+	struct log_entry entry;
+	uint64_t bytes_before;
+};
+
+struct log_end {
+	uint64_t messages, bytes, time_ms;
+};
+
 struct memory_log {
 	struct log log;
+	struct memory_log *next;
+	uint64_t ledger_id;
 	struct memory_disk *disk;
 	enum {
 		CLOSED,
@@ -21,9 +32,16 @@ struct memory_log {
 	} state;
 	const struct log_listener *listener;
 	void *owner;
-	struct fifo entries;
-	uint64_t changes;
-	bool fetching, fetched;
+	struct fifo entries; /* From `first_entry` on. */
+	struct log_end end;
+	uint64_t changes, trim_below;
+	bool fetching, fetched, has_failed;
+
+	/* The way back to the last sync. */
+	struct log_end synced_end;
+	bool has_saved_cursors;
+	struct cds_list_head saved_cursors;
+	struct cds_list_head replaced_notes; /* Newest first. No value means that there was none. */
 };
 
 static struct memory_log *usable(struct log *log)
@@ -34,46 +52,190 @@ static struct memory_log *usable(struct log *log)
 	return self;
 }
 
+static struct memory_log *find_log(const struct memory_disk *disk, uint64_t ledger_id)
+{
+	struct memory_log *self = disk->logs;
+
+	while (self && self->ledger_id != ledger_id)
+		self = self->next;
+	return self;
+}
+
+const struct log *memory_disk_find(const struct memory_disk *disk, uint64_t ledger_id)
+{
+	struct memory_log *self = find_log(disk, ledger_id);
+
+	return self ? &self->log : NULL;
+}
+
+static struct memory_log *add_log(struct memory_disk *disk, uint64_t ledger_id)
+{
+	struct memory_log *self = HEAP_NEW(struct memory_log), **link = &disk->logs;
+
+	self->disk = disk;
+	self->ledger_id = ledger_id;
+	self->entries = FIFO_OF(struct stored_entry);
+	CDS_INIT_LIST_HEAD(&self->log.cursors);
+	CDS_INIT_LIST_HEAD(&self->log.notes);
+	CDS_INIT_LIST_HEAD(&self->saved_cursors);
+	CDS_INIT_LIST_HEAD(&self->replaced_notes);
+	while (*link)
+		link = &(*link)->next;
+	return *link = self;
+}
+
 static struct log *open_log(struct log_store *store, uint64_t ledger_id, uint64_t epoch,
 			    const struct log_listener *listener, void *owner)
 {
 	struct memory_disk *disk = CONTAINER_OF(store, struct memory_store, store)->disk;
-	struct memory_log *self = disk->ledgers[ledger_id];
+	struct memory_log *self = find_log(disk, ledger_id);
 
 	(void)epoch;
-	if (!self) {
-		self = disk->ledgers[ledger_id] = HEAP_NEW(struct memory_log);
-		self->disk = disk;
-		self->entries = FIFO_OF(struct log_entry);
-		CDS_INIT_LIST_HEAD(&self->log.cursors);
-	}
+	if (!self)
+		self = add_log(disk, ledger_id);
 	ASSERT(self->state == CLOSED);
 	self->log.store = store;
 	self->state = OPENING;
 	self->listener = listener;
 	self->owner = owner;
+	self->trim_below = 0;
+	self->has_failed = false;
 	return &self->log;
+}
+
+static struct stored_entry *stored_at(const struct memory_log *self, uint64_t entry_id)
+{
+	ASSERT(entry_id >= self->log.first_entry && entry_id < self->log.next_entry);
+	return fifo_at(&self->entries, (uint32_t)(entry_id - self->log.first_entry));
+}
+
+static void drop_below(struct memory_log *self, uint64_t end)
+{
+	for (; self->log.first_entry < end; self->log.first_entry++) {
+		free((void *)stored_at(self, self->log.first_entry)->entry.bytes);
+		fifo_pop(&self->entries);
+	}
+}
+
+static struct log_cursor *add_cursor(struct cds_list_head *cursors, const char *name)
+{
+	struct log_cursor *cursor = HEAP_NEW(struct log_cursor);
+
+	cursor->name = heap_string(name);
+	cds_list_add_tail(&cursor->in_log, cursors);
+	return cursor;
+}
+
+static void free_cursor(struct log_cursor *cursor)
+{
+	range_set_clear(&cursor->acked);
+	free(cursor->name);
+	free(cursor);
+}
+
+static void free_cursors(struct cds_list_head *cursors)
+{
+	struct log_cursor *cursor;
+
+	while ((cursor = LIST_POP(cursors, struct log_cursor, in_log)))
+		free_cursor(cursor);
+}
+
+static struct log_note *new_note(const char *key, const void *value, uint32_t len)
+{
+	size_t key_size = strlen(key) + 1;
+	struct log_note *note = heap_zeroed(1, sizeof(*note) + key_size + len);
+	char *tail = (char *)(note + 1);
+
+	note->by_key.name = memcpy(tail, key, key_size);
+	note->value = value ? memcpy(tail + key_size, value, len) : NULL;
+	note->len = len;
+	return note;
+}
+
+/* Returns what `note` replaced. Either has no value if it stands for an absent note. */
+static struct log_note *swap_note(struct log *log, struct log_note *note)
+{
+	struct log_note *old = (struct log_note *)log_find_note(log, note->by_key.name);
+
+	if (old) {
+		name_map_remove(&log->notes_by_key, &old->by_key);
+		cds_list_del(&old->in_log);
+	} else {
+		old = new_note(note->by_key.name, NULL, 0);
+	}
+	if (note->value) {
+		name_map_add(&log->notes_by_key, &note->by_key, note->by_key.name);
+		cds_list_add_tail(&note->in_log, &log->notes);
+	} else {
+		free(note);
+	}
+	return old;
+}
+
+static void free_notes(struct cds_list_head *notes)
+{
+	struct log_note *note;
+
+	while ((note = LIST_POP(notes, struct log_note, in_log)))
+		free(note);
 }
 
 static void sync_log(struct memory_log *self)
 {
 	self->log.durable_end = self->log.next_entry;
 	self->log.synced_ticket = self->changes;
+	self->synced_end = self->end;
+	self->has_saved_cursors = false;
+	free_cursors(&self->saved_cursors);
+	free_notes(&self->replaced_notes);
+}
+
+static void lose_unsynced(struct memory_log *self)
+{
+	struct log_note *note;
+
+	for (; self->log.next_entry > self->log.durable_end; self->log.next_entry--) {
+		free((void *)stored_at(self, self->log.next_entry - 1)->entry.bytes);
+		self->entries.count--;
+	}
+	self->end = self->synced_end;
+	if (self->has_saved_cursors) {
+		free_cursors(&self->log.cursors);
+		list_take_all(&self->log.cursors, &self->saved_cursors);
+	}
+	while ((note = LIST_POP(&self->replaced_notes, struct log_note, in_log)))
+		free(swap_note(&self->log, note));
+}
+
+static bool trim_log(struct memory_log *self)
+{
+	uint64_t first = self->log.first_entry, end = MIN(self->trim_below, self->log.durable_end);
+	struct log_cursor *cursor;
+
+	cds_list_for_each_entry (cursor, &self->log.cursors, in_log)
+		end = MIN(end, range_set_next_absent(&cursor->acked, first));
+	drop_below(self, end);
+	return end > first;
 }
 
 static bool poll_log(struct memory_log *self)
 {
 	bool is_dirty = self->log.durable_end < self->log.next_entry ||
 			self->log.synced_ticket < self->changes;
+	bool trimmed = self->disk->trims && !is_dirty && trim_log(self);
 
 	if (self->state == CLOSED || self->state == FAILED)
-		return false;
+		return trimmed;
 	if (self->state == CLOSING) {
+		if (self->has_failed && self->disk->loses_unsynced)
+			lose_unsynced(self);
 		sync_log(self);
 		self->state = CLOSED;
 		self->listener->closed(self->owner);
 	} else if (self->disk->error) {
 		self->state = FAILED;
+		self->has_failed = true;
 		self->listener->failed(self->owner, self->disk->error);
 	} else if (self->state == OPENING) {
 		self->state = OPEN;
@@ -87,7 +249,7 @@ static bool poll_log(struct memory_log *self)
 		self->listener->readable(self->owner);
 		self->fetched = false;
 	} else {
-		return false;
+		return trimmed;
 	}
 	return true;
 }
@@ -98,9 +260,9 @@ static bool poll_store(struct log_store *store, uint64_t now_us)
 	bool worked = false;
 
 	(void)now_us;
-	for (size_t i = 0; i < MEMORY_LEDGERS; i++)
-		if (disk->ledgers[i] && disk->ledgers[i]->log.store == store)
-			worked |= poll_log(disk->ledgers[i]);
+	for (struct memory_log *self = disk->logs; self; self = self->next)
+		if (self->log.store == store)
+			worked |= poll_log(self);
 	return worked;
 }
 
@@ -119,10 +281,15 @@ static void report_store(const struct log_store *store, struct counter_sink *sin
 
 static uint64_t append(struct log *log, const struct log_entry *entry)
 {
-	struct log_entry *copy = fifo_push(&usable(log)->entries);
+	struct memory_log *self = usable(log);
+	struct stored_entry *stored = fifo_push(&self->entries);
 
-	*copy = *entry;
-	copy->bytes = memcpy(heap_alloc(entry->len), entry->bytes, entry->len);
+	*stored = (struct stored_entry){ *entry, self->end.bytes };
+	stored->entry.bytes = memcpy(heap_alloc(entry->len), entry->bytes, entry->len);
+	stored->entry.time_ms = self->end.time_ms = MAX(self->end.time_ms, entry->time_ms);
+	stored->entry.messages_before = self->end.messages;
+	self->end.messages += entry->messages;
+	self->end.bytes += entry->len;
 	return log->next_entry++;
 }
 
@@ -130,7 +297,7 @@ static int peek(struct log *log, uint64_t entry_id, struct log_entry *entry)
 {
 	struct memory_log *self = usable(log);
 
-	ASSERT(entry_id < log->durable_end);
+	ASSERT(entry_id >= log->first_entry && entry_id < log->durable_end);
 	if (self->disk->fails_reads)
 		return -EIO;
 	if (self->disk->miss_state && !self->fetched &&
@@ -138,39 +305,80 @@ static int peek(struct log *log, uint64_t entry_id, struct log_entry *entry)
 		self->fetching = true;
 		return -EAGAIN;
 	}
-	*entry = *(struct log_entry *)fifo_at(&self->entries, (uint32_t)entry_id);
+	*entry = stored_at(self, entry_id)->entry;
 	return 0;
+}
+
+static void begin_cursor_change(struct log *log)
+{
+	struct memory_log *self = usable(log);
+	struct log_cursor *cursor;
+
+	self->changes++;
+	if (self->has_saved_cursors)
+		return;
+	self->has_saved_cursors = true;
+	cds_list_for_each_entry (cursor, &log->cursors, in_log) {
+		struct log_cursor *copy = add_cursor(&self->saved_cursors, cursor->name);
+
+		for (size_t i = 0; i < cursor->acked.count; i++)
+			range_set_add(&copy->acked, cursor->acked.ranges[i].first,
+				      cursor->acked.ranges[i].end);
+	}
 }
 
 static void acknowledge(struct log *log, struct log_cursor *cursor, uint64_t first, uint64_t end)
 {
 	ASSERT(end <= log->durable_end);
-	usable(log)->changes++;
+	begin_cursor_change(log);
 	range_set_add(&cursor->acked, first, end);
+}
+
+static void reset_cursor(struct log *log, struct log_cursor *cursor, uint64_t start)
+{
+	begin_cursor_change(log);
+	range_set_clear(&cursor->acked);
+	acknowledge(log, cursor, 0, start);
 }
 
 static struct log_cursor *create_cursor(struct log *log, const char *name, uint64_t start)
 {
-	struct log_cursor *cursor = HEAP_NEW(struct log_cursor);
+	ASSERT(strlen(name) <= LOG_CURSOR_NAME_MAX);
+	begin_cursor_change(log);
 
-	cursor->name = heap_string(name);
-	cds_list_add_tail(&cursor->in_log, &log->cursors);
+	struct log_cursor *cursor = add_cursor(&log->cursors, name);
 	acknowledge(log, cursor, 0, start);
 	return cursor;
 }
 
-static void free_cursor(struct log_cursor *cursor)
-{
-	range_set_clear(&cursor->acked);
-	free(cursor->name);
-	free(cursor);
-}
-
 static void delete_cursor(struct log *log, struct log_cursor *cursor)
 {
-	usable(log)->changes++;
+	begin_cursor_change(log);
 	cds_list_del(&cursor->in_log);
 	free_cursor(cursor);
+}
+
+static void set_note(struct log *log, const char *key, const void *value, uint32_t len)
+{
+	struct memory_log *self = usable(log);
+
+	ASSERT(strlen(key) <= LOG_NOTE_KEY_MAX && len <= LOG_NOTE_VALUE_MAX);
+	if (!value && !log_find_note(log, key))
+		return;
+	self->changes++;
+
+	struct log_note *note = new_note(key, value, len), *old = swap_note(log, note);
+	cds_list_add(&old->in_log, &self->replaced_notes);
+}
+
+static uint64_t bytes_from(struct log *log, uint64_t entry_id)
+{
+	struct memory_log *self = usable(log);
+
+	entry_id = MAX(entry_id, log->first_entry);
+	if (entry_id >= log->next_entry)
+		return 0;
+	return self->end.bytes - stored_at(self, entry_id)->bytes_before;
 }
 
 static uint64_t take_ticket(struct log *log)
@@ -180,8 +388,7 @@ static uint64_t take_ticket(struct log *log)
 
 static void trim(struct log *log, uint64_t below)
 {
-	(void)below;
-	usable(log);
+	usable(log)->trim_below = below;
 }
 
 static void close_log(struct log *log)
@@ -204,6 +411,9 @@ void memory_store_init(struct memory_store *store, struct memory_disk *disk)
 		.create_cursor = create_cursor,
 		.acknowledge = acknowledge,
 		.delete_cursor = delete_cursor,
+		.reset_cursor = reset_cursor,
+		.set_note = set_note,
+		.bytes_from = bytes_from,
 		.sync = take_ticket,
 		.trim = trim,
 		.close = close_log,
@@ -214,17 +424,15 @@ void memory_store_init(struct memory_store *store, struct memory_disk *disk)
 
 void memory_disk_destroy(struct memory_disk *disk)
 {
-	for (size_t i = 0; i < MEMORY_LEDGERS; i++) {
-		struct memory_log *self = disk->ledgers[i];
-		struct log_cursor *cursor;
+	while (disk->logs) {
+		struct memory_log *self = disk->logs;
 
-		if (!self)
-			continue;
 		ASSERT(self->state == CLOSED);
-		while ((cursor = LIST_POP(&self->log.cursors, struct log_cursor, in_log)))
-			free_cursor(cursor);
-		for (; self->entries.count; fifo_pop(&self->entries))
-			free((void *)((struct log_entry *)fifo_at(&self->entries, 0))->bytes);
+		disk->logs = self->next;
+		free_cursors(&self->log.cursors);
+		free_notes(&self->log.notes);
+		name_map_clear(&self->log.notes_by_key);
+		drop_below(self, self->log.next_entry);
 		fifo_clear(&self->entries);
 		free(self);
 	}
