@@ -28,7 +28,7 @@ struct control_loop {
 	struct {
 		mail_handler_fn *handler;
 		void *context;
-	} recipients[MAIL_COUNTERS + 1];
+	} recipients[MAIL_TYPE_COUNT];
 };
 
 /* Returns 0, or -errno with the cause in `failure`. */

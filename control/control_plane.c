@@ -29,7 +29,14 @@ static void answer_query(void *context, const struct topic_result *result)
 				       .partitions = result->partitions,
 				       .ledger_id = result->ledger_id,
 				       .epoch = ledger_ids_epoch(query->plane->ledger_ids) };
+	const struct settings *settings = query->plane->config.settings;
 
+	answer.policy = (struct topic_policy){
+		.creates_subscriptions = settings->auto_create_subscriptions,
+		.delays_delivery = true,
+		.max_unacked_per_consumer = settings->max_unacked_per_consumer,
+		.max_unacked_per_subscription = settings->max_unacked_per_subscription,
+	};
 	mail_send(query->plane->config.loop->mailbox, query->shard,
 		  result->reason ? MAIL_WITH_TEXT(query->answer_type, &answer, result->reason)
 				 : MAIL(query->answer_type, &answer));

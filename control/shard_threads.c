@@ -59,9 +59,16 @@ static struct shard_config configure_shard(const struct shard_threads *all, unsi
 		.reassembly_buffer_bytes = settings->reassembly_buffer_mib * MIB,
 	};
 	struct topic_config topics = {
-		.create_subscriptions = settings->auto_create_subscriptions,
-		.max_unacked_per_consumer = settings->max_unacked_per_consumer,
-		.max_unacked_per_subscription = settings->max_unacked_per_subscription,
+		.keeps_batch_index_acks = true,
+		.failover_delay_ms = 1000,
+		.max_parked_entries = DEFAULT_MAX_PARKED_ENTRIES,
+		.max_delayed_entries = DEFAULT_MAX_DELAYED_ENTRIES,
+		.dedup_max_producers = 10000,
+		.dedup_snapshot_entries = 1000,
+		.dedup_inactivity_ms = 21600000,
+		.retention_check_ms = 120000,
+		.quota_check_ms = 60000,
+		.idle_unload_ms = 60000,
 	};
 
 	return (struct shard_config){ .index = index,

@@ -70,12 +70,14 @@ void clients_set_time(struct clients *clients, uint64_t now_us, uint64_t wall_ms
 	clients->wall_ms = wall_ms;
 }
 
-static void receive_answer(struct handle *handle, const struct request_done *done, const char *text)
+static void receive_answer(struct handle *handle, const struct mail *mail)
 {
+	const struct request_done *done = mail->head;
+
 	if (done->request == MAIL_CLOSE_HANDLE)
-		handle_closed(handle, done->error, text);
+		handle_closed(handle, done->error, mail->tail);
 	else
-		consuming_receive_answer(handle, done, text);
+		consuming_receive(handle, mail);
 }
 
 void clients_receive(struct clients *clients, unsigned from, const struct mail *mail)
@@ -86,13 +88,19 @@ void clients_receive(struct clients *clients, unsigned from, const struct mail *
 					mail->tail_len);
 		break;
 	case MAIL_RECEIPT:
-		producing_receive_receipt(handle_addressed(clients, mail), mail->head);
+	case MAIL_PRODUCER_NOTICE:
+		producing_receive(handle_addressed(clients, mail), mail);
+		break;
+	case MAIL_CONSUMER_NOTICE:
+	case MAIL_LAST_ID:
+	case MAIL_CONSUMER_STATS:
+		consuming_receive(handle_addressed(clients, mail), mail);
 		break;
 	case MAIL_HANDLE_OPENED:
 		handle_opened(handle_addressed(clients, mail), mail->head, mail->tail);
 		break;
 	case MAIL_REQUEST_DONE:
-		receive_answer(handle_addressed(clients, mail), mail->head, mail->tail);
+		receive_answer(handle_addressed(clients, mail), mail);
 		break;
 	case MAIL_HANDLE_EVICTED:
 		handle_evicted(handle_addressed(clients, mail));

@@ -13,14 +13,10 @@
 /* Older clients cannot take an entry with its checksum, and we never alter an entry. */
 #define OLDEST_PROTOCOL_VERSION 11
 
-/*
- * Told NotAllowedError for a send, libpulsar (C++, Python, Node) reconnects and sends it again for
- * ever, with everything behind it, and Go's client stops taking that producer's receipts.
- */
-static bool survives_send_refusal(const char *client_version)
+static bool is_libpulsar_or_go(const char *client_version)
 {
-	return !strstr(client_version, "Pulsar-CPP") && !strstr(client_version, "Pulsar-Go") &&
-	       !strstr(client_version, "Pulsar Go");
+	return strstr(client_version, "Pulsar-CPP") || strstr(client_version, "Pulsar-Go") ||
+	       strstr(client_version, "Pulsar Go");
 }
 
 static enum frame_result handle_connect(struct connection *connection, const Pb__Connect *connect)
@@ -40,7 +36,7 @@ static enum frame_result handle_connect(struct connection *connection, const Pb_
 	}
 
 	connection->has_connected = true;
-	connection->refusal_fences = !survives_send_refusal(connect->client_version);
+	connection->is_libpulsar_or_go = is_libpulsar_or_go(connect->client_version);
 	PB_SET(&features, partitioned_metadata_without_auto_creation, true);
 	connected.server_version = "Blitzar " BLITZAR_VERSION;
 	connected.features = &features;
@@ -73,9 +69,11 @@ static enum frame_result handle_decoded(struct connection *connection, const str
 	case COMMAND_SUBSCRIBE:
 		return consuming_open(connection, command->subscribe);
 	case COMMAND_REDELIVER:
-		return consuming_redeliver(connection, command->redeliver);
 	case COMMAND_UNSUBSCRIBE:
-		return consuming_unsubscribe(connection, command->unsubscribe);
+	case COMMAND_SEEK:
+	case COMMAND_GET_LAST_MESSAGE_ID:
+	case COMMAND_CONSUMER_STATS:
+		return consuming_request(connection, command);
 	case COMMAND_CLOSE_PRODUCER:
 		return handle_close_requested(connection, false, command->close_producer);
 	case COMMAND_CLOSE_CONSUMER:
@@ -88,11 +86,12 @@ static enum frame_result handle_decoded(struct connection *connection, const str
 /* Nothing else is decoded, so a client cannot make the codec work on what only a broker sends. */
 static bool is_decoded(uint32_t type)
 {
-	const uint64_t types = 1 << COMMAND_CONNECT | 1 << COMMAND_PING | 1 << COMMAND_PONG |
-			       1 << COMMAND_PARTITIONED_METADATA | 1 << COMMAND_LOOKUP |
-			       1 << COMMAND_PRODUCER | 1 << COMMAND_SUBSCRIBE |
-			       1 << COMMAND_REDELIVER | 1 << COMMAND_UNSUBSCRIBE |
-			       1 << COMMAND_CLOSE_PRODUCER | 1 << COMMAND_CLOSE_CONSUMER;
+	const uint64_t types =
+		1 << COMMAND_CONNECT | 1 << COMMAND_PING | 1 << COMMAND_PONG |
+		1 << COMMAND_PARTITIONED_METADATA | 1 << COMMAND_LOOKUP | 1 << COMMAND_PRODUCER |
+		1 << COMMAND_SUBSCRIBE | 1 << COMMAND_REDELIVER | 1 << COMMAND_UNSUBSCRIBE |
+		1 << COMMAND_CLOSE_PRODUCER | 1 << COMMAND_CLOSE_CONSUMER | 1 << COMMAND_SEEK |
+		1 << COMMAND_GET_LAST_MESSAGE_ID | 1 << COMMAND_CONSUMER_STATS;
 
 	return type < 64 && types >> type & 1;
 }

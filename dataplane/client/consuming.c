@@ -15,7 +15,9 @@
 
 enum frame_result consuming_open(struct connection *connection, const Pb__Subscribe *request)
 {
-	const char *unsupported = unsupported_in_subscribe(request);
+	const char *unsupported = request->sub_type > SUBSCRIPTION_SHARED
+					  ? "this subscription type is not supported"
+					  : NULL;
 	struct open_consumer open = {
 		.request.may_create_topic = request->force_topic_creation,
 		.connection = connection->id,
@@ -38,6 +40,7 @@ enum frame_result consuming_open(struct connection *connection, const Pb__Subscr
 								 .id = request->consumer_id,
 								 .request_id = request->request_id,
 								 .topic = request->topic,
+								 .schema = request->schema,
 								 .request = &open.request,
 								 .request_len = sizeof(open) });
 }
@@ -151,7 +154,8 @@ enum frame_result consuming_acknowledge(struct connection *connection, const str
 	return forward_ack(consumer, &ack);
 }
 
-enum frame_result consuming_redeliver(struct connection *connection, const Pb__Redeliver *request)
+static enum frame_result consuming_redeliver(struct connection *connection,
+					     const Pb__Redeliver *request)
 {
 	struct handle *consumer = handle_find_open(&connection->consumers, request->consumer_id);
 
@@ -177,8 +181,8 @@ enum frame_result consuming_redeliver(struct connection *connection, const Pb__R
 	return FRAME_TAKEN;
 }
 
-enum frame_result consuming_unsubscribe(struct connection *connection,
-					const Pb__Unsubscribe *request)
+static enum frame_result consuming_unsubscribe(struct connection *connection,
+					       const Pb__Unsubscribe *request)
 {
 	struct handle *consumer = handle_find_open(&connection->consumers, request->consumer_id);
 
@@ -223,9 +227,19 @@ void consuming_receive_entry(struct handle *consumer, const struct deliver *head
 		output_congested(connection, consumer->owner);
 }
 
-void consuming_receive_answer(struct handle *consumer, const struct request_done *done,
-			      const char *text)
+enum frame_result consuming_request(struct connection *connection, const Pb__Command *command)
 {
+	if (command->redeliver)
+		return consuming_redeliver(connection, command->redeliver);
+	if (command->unsubscribe)
+		return consuming_unsubscribe(connection, command->unsubscribe);
+	return connection_fail_out_of_order(connection, "this request is not supported");
+}
+
+void consuming_receive(struct handle *consumer, const struct mail *mail)
+{
+	const struct request_done *done = mail->head;
+	const char *text = mail->tail;
 	struct connection *connection = consumer->connection;
 
 	if (done->request == MAIL_ACK) {

@@ -9,6 +9,7 @@
 #include "dataplane/client/output.h"
 
 #define REPLICATOR_PREFIX "pulsar.repl"
+#define SCHEMA_TYPE_NONE 0
 
 static struct idmap *ids_of(struct connection *connection, bool is_consumer)
 {
@@ -47,6 +48,7 @@ enum server_error handle_take_subscription_name(char name[HANDLE_NAME_SIZE],
 static void output_opened(const struct handle *handle, uint64_t request_id)
 {
 	Pb__ProducerSuccess success = PB__PRODUCER_SUCCESS__INIT;
+	uint64_t version;
 
 	if (handle->is_consumer) {
 		output_result(handle->connection, request_id, SERVER_OK, NULL);
@@ -55,7 +57,12 @@ static void output_opened(const struct handle *handle, uint64_t request_id)
 	success.request_id = request_id;
 	success.producer_name = handle->producer_name;
 	PB_SET(&success, last_sequence_id, -1);
-	success.has_schema_version = true; /* Empty, but Java's client insists on the field. */
+	success.has_schema_version = true; /* Even if empty: Java's client insists on the field. */
+	if (handle->schema_version != NO_SCHEMA_VERSION) {
+		version = htobe64(handle->schema_version);
+		success.schema_version =
+			(ProtobufCBinaryData){ sizeof(version), (uint8_t *)&version };
+	}
 	OUTPUT_COMMAND(handle->connection, COMMAND_PRODUCER_SUCCESS, producer_success, &success);
 }
 
@@ -118,6 +125,29 @@ static bool is_at_handle_limit(const struct connection *connection)
 	       connection->clients->handles.count >= MAX_HANDLES_PER_SHARD;
 }
 
+static void send_open(const struct handle *handle, const struct handle_opening *opening,
+		      const struct topic_name *topic)
+{
+	struct open_request *request = opening->request;
+	const Pb__Schema *schema = opening->schema;
+
+	if (schema && schema->type != SCHEMA_TYPE_NONE)
+		request->schema_len = (uint32_t)pb__schema__get_packed_size(schema);
+
+	uint32_t len = request->extra_len + topic->len + 1 + request->schema_len;
+	uint8_t *tail = heap_alloc(len);
+
+	if (request->extra_len)
+		memcpy(tail, opening->extra, request->extra_len);
+	memcpy(tail + request->extra_len, topic->full, topic->len + 1);
+	if (request->schema_len)
+		pb__schema__pack(schema, tail + len - request->schema_len);
+	handle_send(handle,
+		    &(struct mail){ handle->is_consumer ? MAIL_OPEN_CONSUMER : MAIL_OPEN_PRODUCER,
+				    opening->request_len, len, request, tail });
+	free(tail);
+}
+
 enum frame_result handle_open(struct connection *connection, const struct handle_opening *opening)
 {
 	struct failure failure;
@@ -152,14 +182,11 @@ enum frame_result handle_open(struct connection *connection, const struct handle
 	handle->topic_hash = topic_hash;
 	handle->partition_index = topic.partition;
 	request->handle = handle->ref;
-	request->persistent = topic.persistent;
 	if (handle->is_consumer)
 		CONTAINER_OF(request, struct open_consumer, request)->congested =
 			connection->congested_shards >> owner & 1;
 	request_began(connection);
-	handle_send(handle,
-		    &(struct mail){ handle->is_consumer ? MAIL_OPEN_CONSUMER : MAIL_OPEN_PRODUCER,
-				    opening->request_len, topic.len + 1, request, topic.full });
+	send_open(handle, opening, &topic);
 	return FRAME_TAKEN;
 }
 
@@ -182,6 +209,7 @@ void handle_opened(struct handle *handle, const struct handle_opened *opened, co
 	handle->state = HANDLE_OPEN;
 	handle->attachment = opened->attachment;
 	handle->ledger_id = opened->ledger_id;
+	handle->schema_version = opened->schema_version;
 	if (!handle->is_consumer)
 		idmap_remove(&connection->evicted_producers, handle->id);
 	if (handle->is_retired) {

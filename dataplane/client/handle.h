@@ -8,6 +8,34 @@
 #define MAX_HANDLES_PER_CONNECTION (1 << 17)
 #define MAX_HANDLES_PER_SHARD (1 << 22)
 
+enum handle_state {
+	HANDLE_OPENING,
+	HANDLE_OPEN,
+	HANDLE_CLOSING, /* MAIL_CLOSE_HANDLE has gone. */
+};
+
+struct handle {
+	struct connection *connection;
+	uint64_t id; /* The client's. */
+	uint64_t attachment;
+	uint64_t ledger_id;
+	int32_t partition_index;
+	unsigned owner; /* The shard. */
+	enum handle_state state;
+	bool is_consumer;
+	bool is_retired; /* Its id no longer leads here, and it closes as soon as it can. */
+	bool was_evicted;
+	bool client_awaits_close;
+
+	uint64_t ref;
+	uint64_t open_request_id, close_request_id;
+	uint32_t topic_hash;
+	uint64_t schema_version;
+	char *producer_name;
+	struct cds_list_head in_connection;
+	struct cds_list_head in_to_close;
+};
+
 /* What PRODUCER and SUBSCRIBE have in common. */
 struct handle_opening {
 	bool is_consumer;
@@ -15,6 +43,8 @@ struct handle_opening {
 	uint64_t request_id;
 	ProtobufCBinaryData topic;
 	const char *producer_name;
+	const Pb__Schema *schema; /* Or NULL. */
+	const void *extra;        /* See struct open_request. */
 	/* An open_producer or an open_consumer. handle_open() adds the handle and the topic's
 	 * facts. */
 	struct open_request *request;

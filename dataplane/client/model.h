@@ -9,7 +9,8 @@
 #include "dataplane/base/slot_table.h"
 #include "dataplane/base/timer.h"
 #include "dataplane/client/clients.h"
-#include "dataplane/route/topic_mail.h"
+#include "dataplane/route/consumer_mail.h"
+#include "dataplane/route/producer_mail.h"
 
 #define CLIENT_COUNTERS(X)        \
 	X(connections_accepted)   \
@@ -90,7 +91,7 @@ struct connection {
 	struct clients *clients;
 	struct stream *stream; /* NULL once closed. It is freed when nothing refers to it. */
 	bool has_connected;
-	bool refusal_fences; /* See struct open_producer. */
+	bool is_libpulsar_or_go; /* They handle less of the protocol than Java's client. */
 	bool heard_since_tick;
 	enum pause_reason pause;
 	uint32_t sends_in_flight;
@@ -113,33 +114,6 @@ struct connection {
 	struct timer timer;
 	struct cds_list_head in_waiting;
 	struct cds_list_head in_to_settle;
-};
-
-enum handle_state {
-	HANDLE_OPENING,
-	HANDLE_OPEN,
-	HANDLE_CLOSING, /* MAIL_CLOSE_HANDLE has gone. */
-};
-
-struct handle {
-	struct connection *connection;
-	uint64_t id; /* The client's. */
-	uint64_t attachment;
-	uint64_t ledger_id;
-	int32_t partition_index;
-	unsigned owner; /* The shard. */
-	enum handle_state state;
-	bool is_consumer;
-	bool is_retired; /* Its id no longer leads here, and it closes as soon as it can. */
-	bool was_evicted;
-	bool client_awaits_close;
-
-	uint64_t ref;
-	uint64_t open_request_id, close_request_id;
-	uint32_t topic_hash;
-	char *producer_name;
-	struct cds_list_head in_connection;
-	struct cds_list_head in_to_close;
 };
 
 /* What became of a frame. */

@@ -8,16 +8,14 @@
 #include "dataplane/client/admission.h"
 #include "dataplane/client/handle.h"
 #include "dataplane/client/output.h"
-#include "dataplane/client/unsupported.h"
 #include "dataplane/wire/hot_commands.h"
 
 static enum server_error describe_producer(struct clients *clients, const Pb__Producer *request,
 					   struct open_producer *open, struct failure *failure)
 {
-	const char *unsupported = unsupported_in_producer(request);
-
-	if (unsupported)
-		return failure_set(failure, SERVER_NOT_ALLOWED, "%s", unsupported);
+	if (request->access_mode)
+		return failure_set(failure, SERVER_NOT_ALLOWED,
+				   "exclusive producer access modes are not supported");
 
 	open->request.may_create_topic = true;
 	open->epoch = request->epoch;
@@ -38,7 +36,7 @@ static enum server_error describe_producer(struct clients *clients, const Pb__Pr
 
 enum frame_result producing_open(struct connection *connection, const Pb__Producer *request)
 {
-	struct open_producer open = { .refusal_fences = connection->refusal_fences };
+	struct open_producer open = { .refusal_fences = connection->is_libpulsar_or_go };
 	struct failure failure;
 	enum server_error error = describe_producer(connection->clients, request, &open, &failure);
 
@@ -50,6 +48,7 @@ enum frame_result producing_open(struct connection *connection, const Pb__Produc
 								 .request_id = request->request_id,
 								 .topic = request->topic,
 								 .producer_name = open.name,
+								 .schema = request->schema,
 								 .request = &open.request,
 								 .request_len = sizeof(open) });
 }
@@ -148,7 +147,7 @@ static void output_send_error(struct handle *producer, const struct send_ticket 
 	Pb__SendError error = PB__SEND_ERROR__INIT;
 
 	producer->connection->clients->counters.requests_refused++;
-	if (producer->connection->refusal_fences && send_is_not_allowed(ticket->outcome)) {
+	if (producer->connection->is_libpulsar_or_go && send_is_not_allowed(ticket->outcome)) {
 		handle_evicted(producer);
 		return;
 	}
@@ -160,7 +159,7 @@ static void output_send_error(struct handle *producer, const struct send_ticket 
 	OUTPUT_COMMAND(producer->connection, COMMAND_SEND_ERROR, send_error, &error);
 }
 
-void producing_receive_receipt(struct handle *producer, const struct receipt *receipt)
+static void receive_receipt(struct handle *producer, const struct receipt *receipt)
 {
 	const struct send_ticket *ticket = &receipt->ticket;
 	struct stream *stream = producer->connection->stream;
@@ -184,4 +183,10 @@ void producing_receive_receipt(struct handle *producer, const struct receipt *re
 
 	stream_commit(stream, frame, len);
 	output_account_for_reply(producer->connection, len);
+}
+
+void producing_receive(struct handle *producer, const struct mail *mail)
+{
+	ASSERT(mail->type == MAIL_RECEIPT);
+	receive_receipt(producer, mail->head);
 }

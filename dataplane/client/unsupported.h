@@ -6,7 +6,3 @@
 
 /* Takes any command that has no handler. One that is no request at all closes the connection. */
 enum frame_result unsupported_refuse(struct connection *connection, const struct frame *frame);
-
-/* Both return the refusal's text, or NULL if the request asks for nothing that is missing. */
-const char *unsupported_in_producer(const Pb__Producer *request);
-const char *unsupported_in_subscribe(const Pb__Subscribe *request);

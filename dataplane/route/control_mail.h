@@ -6,6 +6,7 @@
 
 #include "dataplane/route/mail.h"
 #include "dataplane/route/mail_types.h"
+#include "dataplane/route/topic_policy.h"
 #include "dataplane/wire/server_error.h"
 
 /*
@@ -24,6 +25,69 @@ struct topic_answer {
 	uint32_t partitions; /* Counted: 0 if not partitioned. */
 	uint64_t ledger_id;  /* Resolved: for log_open(). */
 	uint64_t epoch;
+	struct topic_policy policy; /* Resolved. */
+};
+
+#define NO_SCHEMA_VERSION UINT64_MAX
+
+/*
+ * MAIL_CHECK_SCHEMA: may this producer or consumer use the topic, which exists? The tail is the
+ * topic's name with its NUL, and then the client's Schema message. A producer that has no schema
+ * is asked about, without one, only under `enforces_schema`.
+ */
+struct schema_query {
+	uint64_t token;
+	bool is_consumer;
+	bool topic_is_idle; /* This partition has no entry, producer or consumer. */
+};
+
+/* MAIL_SCHEMA_CHECKED. After an error the tail is its text. */
+struct schema_answer {
+	uint64_t token;
+	enum server_error error;
+	uint64_t version;
+};
+
+/*
+ * MAIL_SET_POLICY, answered by MAIL_ORDER_DONE. It changes nothing for a topic that is not loaded
+ * or still waits to be resolved, so no answer that is sent after it may carry an older policy.
+ */
+struct policy_order {
+	uint64_t token;
+	struct topic_policy policy;
+};
+
+enum errand_kind {
+	ERRAND_TERMINATE,         /* Gives an entry_position: the last entry. */
+	ERRAND_GET_LAST_ID,       /* Gives an entry_position. */
+	ERRAND_START_COMPACTION,  /* compaction_mail.h */
+	ERRAND_COMPACTION_STATUS, /* compaction_mail.h */
+	ERRAND_UPKEEP,            /* upkeep_mail.h */
+};
+
+/*
+ * MAIL_ERRAND: work for one partition, which is loaded for it but never created. The tail is the
+ * partition's name with its NUL, and then whatever the kind takes. Loading asks the control plane
+ * to resolve the topic, so whoever awaits an errand must not hold that answer back.
+ */
+struct errand_order {
+	uint64_t token;
+	enum errand_kind kind;
+};
+
+/*
+ * MAIL_ERRAND_DONE. The tail is the kind's result, or the error's text. SERVER_SERVICE_NOT_READY
+ * means that an unload cut it short.
+ */
+struct errand_answer {
+	uint64_t token;
+	enum server_error error;
+};
+
+struct entry_position {
+	uint64_t ledger_id;
+	int64_t entry_id;    /* -1: there is no entry. */
+	int32_t batch_index; /* -1: it is no batch, or the position is of the whole. */
 };
 
 /*

@@ -1,38 +1,63 @@
 #pragma once
 
 enum mail_type {
-	/* control_mail.h: a shard asks, and the control plane answers. */
-	MAIL_COUNT_PARTITIONS,
-	MAIL_PARTITIONS_COUNTED,
+	/* From a shard to the control plane. */
+	MAIL_COUNT_PARTITIONS, /* control_mail.h */
 	MAIL_RESOLVE_TOPIC,
-	MAIL_TOPIC_RESOLVED,
+	MAIL_CHECK_SCHEMA,
+	MAIL_ORDER_DONE,
+	MAIL_COUNTERS,
+	MAIL_ERRAND_DONE,
+	MAIL_RELAY_REQUEST, /* relay_mail.h */
+	MAIL_RELAY_NOTICE,
+	MAIL_UPKEEP_REPORT, /* upkeep_mail.h */
+	MAIL_TO_COMPACTOR,  /* compaction_mail.h */
 
-	/* control_mail.h: the control plane orders, and a shard answers. */
-	MAIL_CHECK_UNUSED,
-	MAIL_UNLOAD_TOPIC,
+	/* From the control plane to a shard as a whole: control_mail.h. */
 	MAIL_DRAIN,
 	MAIL_STOP,
-	MAIL_ORDER_DONE,
 	MAIL_READ_COUNTERS,
-	MAIL_COUNTERS,
 
-	/* topic_mail.h: from a connection's shard to a partition's. */
-	MAIL_OPEN_PRODUCER,
+	/* From the control plane to a partition's shard. */
+	MAIL_TOPIC_RESOLVED, /* control_mail.h */
+	MAIL_SCHEMA_CHECKED,
+	MAIL_CHECK_UNUSED,
+	MAIL_UNLOAD_TOPIC,
+	MAIL_SET_POLICY,
+	MAIL_ERRAND,
+	MAIL_FROM_COMPACTOR, /* compaction_mail.h */
+
+	/* From a connection's shard to a partition's. */
+	MAIL_CLOSE_HANDLE, /* topic_mail.h */
+	MAIL_PROBE_DONE,
+	MAIL_OPEN_PRODUCER, /* producer_mail.h */
 	MAIL_PUBLISH,
-	MAIL_OPEN_CONSUMER,
+	MAIL_OPEN_CONSUMER, /* consumer_mail.h */
 	MAIL_FLOW,
 	MAIL_ACK,
+	MAIL_ACK_MEMBERS,
 	MAIL_REDELIVER,
 	MAIL_UNSUBSCRIBE,
-	MAIL_CLOSE_HANDLE,
+	MAIL_SEEK,
+	MAIL_GET_LAST_ID,
+	MAIL_GET_CONSUMER_STATS,
 	MAIL_CONGESTION,
-	MAIL_PROBE_DONE,
 
-	/* topic_mail.h: from a partition's shard to a connection's. */
-	MAIL_HANDLE_OPENED,
-	MAIL_RECEIPT,
-	MAIL_DELIVER,
+	/* To a connection's shard. All that follow are. */
+	MAIL_FIRST_TO_CLIENTS,
+	MAIL_HANDLE_OPENED = MAIL_FIRST_TO_CLIENTS, /* topic_mail.h */
 	MAIL_REQUEST_DONE,
 	MAIL_HANDLE_EVICTED,
 	MAIL_PROBE,
+	MAIL_RECEIPT, /* producer_mail.h */
+	MAIL_PRODUCER_NOTICE,
+	MAIL_DELIVER, /* consumer_mail.h */
+	MAIL_CONSUMER_NOTICE,
+	MAIL_LAST_ID,
+	MAIL_CONSUMER_STATS,
+	MAIL_PARTITIONS_COUNTED, /* control_mail.h */
+	MAIL_RELAY_ANSWER,       /* relay_mail.h */
+	MAIL_RELAY_PUSH,
+
+	MAIL_TYPE_COUNT,
 };

@@ -12,54 +12,23 @@
  */
 #pragma once
 
-#include "dataplane/base/range_set.h"
-#include "dataplane/route/mail.h"
-#include "dataplane/route/mail_types.h"
-#include "dataplane/wire/server_error.h"
+#include "dataplane/route/control_mail.h"
 #include "dataplane/wire/topic_name.h"
 
 /* With the NUL. */
 #define HANDLE_NAME_SIZE 512
 
-/* What starts the head of both opens. The tail is the topic's full name. */
+#define TRANSACTIONS_REFUSAL "transactions are not supported"
+
+/*
+ * What starts the head of both opens. The tail is `extra_len` bytes that are the kind's own, the
+ * topic's full name with its NUL, and `schema_len` bytes of the client's Schema message.
+ */
 struct open_request {
 	uint64_t handle;
-	bool persistent;
 	bool may_create_topic;
+	uint32_t extra_len, schema_len;
 	char subscription[HANDLE_NAME_SIZE]; /* A producer's initial one, or empty. */
-};
-
-struct open_producer {
-	struct open_request request;
-	uint64_t epoch; /* Rises when the client reconnects. */
-	bool name_is_invented;
-	/*
-	 * The client cannot get past a send that is not allowed. After one, nothing more is taken
-	 * from the producer, its handle evicts it, and its reconnect is refused with the cause as
-	 * ProducerFenced, which is the one error that every client gives up on.
-	 */
-	bool refusal_fences;
-	char name[HANDLE_NAME_SIZE];
-};
-
-/* Pulsar's SubType. */
-enum subscription_type {
-	SUBSCRIPTION_EXCLUSIVE = 0,
-	SUBSCRIPTION_SHARED = 1,
-	SUBSCRIPTION_FAILOVER = 2,
-	SUBSCRIPTION_KEY_SHARED = 3,
-};
-
-#define NO_CONSUMER_EPOCH UINT64_MAX
-
-struct open_consumer {
-	struct open_request request;
-	uint64_t connection; /* Unique among all shards. */
-	bool congested;
-	bool start_at_earliest;
-	enum subscription_type type;
-	int32_t priority; /* Lower is served first. */
-	uint64_t epoch;
 };
 
 /* After an error the tail is its text, and there is no attachment. */
@@ -67,81 +36,11 @@ struct handle_opened {
 	uint64_t handle;
 	uint64_t attachment;
 	uint64_t ledger_id;
+	uint64_t schema_version; /* Or NO_SCHEMA_VERSION. */
 	enum server_error error;
 };
 
-/* A refused send still goes to the owner, so that its error stays in order with the receipts. */
-enum send_outcome {
-	SEND_ACCEPTED,
-	SEND_ABANDONED, /* By an eviction. It gets no answer: the client sends it again. */
-	SEND_BAD_CHECKSUM,
-	SEND_TOO_LARGE,
-	SEND_TRANSACTIONAL,
-	SEND_CHUNKED,
-	SEND_DELAYED,
-	SEND_REPLICATED,
-};
-
-static inline bool send_is_not_allowed(enum send_outcome outcome)
-{
-	return outcome > SEND_BAD_CHECKSUM;
-}
-
-/* For SEND_BAD_CHECKSUM and what follows it. */
-const char *send_refusal_text(enum send_outcome outcome);
-
-#define TRANSACTIONS_REFUSAL "transactions are not supported"
-
-/* What a receipt echoes. */
-struct send_ticket {
-	uint64_t sequence_id;
-	uint64_t highest_sequence_id;
-	uint32_t reserved_bytes;
-	enum send_outcome outcome;
-};
-
-/* If accepted, the tail is the entry, with a good checksum. */
-struct publish {
-	uint64_t attachment;
-	struct send_ticket ticket;
-	uint32_t messages;
-};
-
-struct receipt {
-	uint64_t handle;
-	uint64_t entry_id;
-	struct send_ticket ticket;
-};
-
-struct flow {
-	uint64_t attachment;
-	uint32_t permits;
-};
-
-/* The tail is the entry. */
-struct deliver {
-	uint64_t handle;
-	uint64_t entry_id;
-	uint64_t epoch;
-	uint32_t redelivery_count;
-};
-
-/* The tail is an array of struct range. A cumulative one has a single range, from 0. */
-struct acknowledge {
-	uint64_t attachment;
-	uint64_t request_id;
-	bool wants_answer;
-	bool cumulative;
-};
-
-/* The tail is an array of entry ids, unless `everything`. */
-struct redeliver {
-	uint64_t attachment;
-	uint64_t epoch;
-	bool everything;
-};
-
-/* MAIL_UNSUBSCRIBE, whose success detaches the consumer, and MAIL_CLOSE_HANDLE. */
+/* MAIL_CLOSE_HANDLE, and a consumer's requests that take nothing more. */
 struct handle_request {
 	uint64_t attachment;
 	uint64_t request_id;
@@ -152,18 +51,12 @@ struct handle_request {
 struct request_done {
 	uint64_t handle;
 	uint64_t request_id;
-	enum mail_type request; /* MAIL_ACK, MAIL_UNSUBSCRIBE or MAIL_CLOSE_HANDLE */
+	enum mail_type request;
 	enum server_error error;
 };
 
 struct handle_evicted {
 	uint64_t handle;
-};
-
-/* A connection has too much unsent to be given more messages, or no longer has. */
-struct congestion {
-	uint64_t connection;
-	bool congested;
 };
 
 /*

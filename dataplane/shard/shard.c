@@ -76,16 +76,11 @@ static void on_mail(void *context, unsigned from, const struct mail *mail)
 {
 	struct shard *shard = context;
 
-	switch ((enum mail_type)mail->type) {
-	case MAIL_PARTITIONS_COUNTED:
-	case MAIL_HANDLE_OPENED:
-	case MAIL_RECEIPT:
-	case MAIL_DELIVER:
-	case MAIL_REQUEST_DONE:
-	case MAIL_HANDLE_EVICTED:
-	case MAIL_PROBE:
+	if (mail->type >= MAIL_FIRST_TO_CLIENTS) {
 		clients_receive(shard->clients, from, mail);
-		break;
+		return;
+	}
+	switch ((enum mail_type)mail->type) {
 	case MAIL_READ_COUNTERS:
 		send_counters(shard, from, mail->head);
 		break;

@@ -22,6 +22,7 @@ void attachment_open(struct topics *topics, unsigned from, const struct mail *ma
 	struct attachment *attachment = is_consumer
 						? &consumer_create(topics, mail->head)->attachment
 						: &producer_create(mail->head)->attachment;
+	uint8_t *copy = heap_alloc(mail->head_len + mail->tail_len);
 
 	*attachment = (struct attachment){
 		.topics = topics,
@@ -29,9 +30,11 @@ void attachment_open(struct topics *topics, unsigned from, const struct mail *ma
 		.handle = request->handle,
 		.handle_shard = from,
 		.is_consumer = is_consumer,
-		.request = memcpy(heap_alloc(mail->head_len), request, mail->head_len),
+		.request = memcpy(copy, request, mail->head_len),
+		.request_tail = memcpy(copy + mail->head_len, mail->tail, mail->tail_len),
+		.schema_version = NO_SCHEMA_VERSION,
 	};
-	partition_admit(attachment, mail->tail);
+	partition_admit(attachment, (const char *)mail->tail + request->extra_len);
 }
 
 static void free_if_finished(struct attachment *attachment)
@@ -73,8 +76,57 @@ void attachment_refuse(struct attachment *attachment, enum server_error error, c
 	free_if_finished(attachment);
 }
 
+/* Returns whether it has to wait for the control plane's verdict. */
+static bool awaits_schema_check(struct attachment *attachment)
+{
+	const struct partition *partition = attachment->partition;
+	const struct open_request *request = attachment->request;
+	struct mailbox *mailbox = attachment->topics->mailbox;
+
+	if (attachment->schema_state != SCHEMA_UNCHECKED)
+		return attachment->schema_state == SCHEMA_BEING_CHECKED;
+	if (!request->schema_len && (attachment->is_consumer || !partition->policy.enforces_schema))
+		return false;
+
+	struct schema_query query = {
+		.token = attachment->ref,
+		.is_consumer = attachment->is_consumer,
+		.topic_is_idle = list_is_empty(&partition->attached) &&
+				 (!partition->log ||
+				  partition->log->first_entry == partition->log->next_entry),
+	};
+	attachment->schema_state = SCHEMA_BEING_CHECKED;
+	mail_send(mailbox, mail_control_node(mailbox),
+		  MAIL_WITH_TAIL(MAIL_CHECK_SCHEMA, &query,
+				 attachment->request_tail + request->extra_len,
+				 strlen(partition->name) + 1 + request->schema_len));
+	return true;
+}
+
+void attachment_schema_checked(struct topics *topics, const struct schema_answer *answer,
+			       const char *error_text)
+{
+	struct attachment *attachment = slot_table_peek(&topics->attachments, answer->token);
+
+	if (!attachment || !attachment->partition)
+		return;
+	/* What is loaded next may be another topic of the same name. */
+	if (attachment->partition->state != PARTITION_SERVING) {
+		attachment->schema_state = SCHEMA_UNCHECKED;
+	} else if (answer->error != SERVER_OK) {
+		attachment_refuse(attachment, answer->error, error_text);
+	} else {
+		attachment->schema_state = SCHEMA_ACCEPTED;
+		attachment->schema_version = answer->version;
+		attachment_serve(attachment);
+	}
+}
+
 void attachment_serve(struct attachment *attachment)
 {
+	if (awaits_schema_check(attachment))
+		return;
+
 	struct partition *partition = attachment->partition;
 	struct attachment *rival = NULL;
 	struct failure failure;
@@ -125,7 +177,7 @@ void attachment_detach(struct attachment *attachment)
 		producer_detach(as_producer(attachment));
 	list_leave(&attachment->in_partition);
 	attachment->partition = NULL;
-	partition_time_idleness(partition);
+	partition_note_use(partition);
 }
 
 void attachment_evict(struct attachment *attachment)
@@ -179,9 +231,11 @@ void answers_init(struct partition *partition)
 static void send_opened(struct attachment *attachment, const struct partition *partition)
 {
 	struct handle_opened opened = { attachment->handle, attachment->ref, partition->ledger_id,
-					SERVER_OK };
+					attachment->schema_version, SERVER_OK };
 
 	attachment_send(attachment, MAIL_WITH_TEXT(MAIL_HANDLE_OPENED, &opened, ""));
+	if (attachment->is_consumer)
+		consumer_opened(as_consumer(attachment));
 }
 
 /* `fault` is NULL if the sync succeeded. */

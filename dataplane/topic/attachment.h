@@ -6,8 +6,10 @@
 /* Takes MAIL_OPEN_PRODUCER or MAIL_OPEN_CONSUMER. */
 void attachment_open(struct topics *topics, unsigned from, const struct mail *mail);
 
-/* Attaches one that waited, refuses it, or has it wait for a probe. The partition is serving. */
+/* Attaches one that waited, refuses it, or has it wait on. The partition is serving. */
 void attachment_serve(struct attachment *attachment);
+void attachment_schema_checked(struct topics *topics, const struct schema_answer *answer,
+			       const char *error_text);
 void attachment_probe_done(struct topics *topics, const struct probe_done *done);
 
 /* Answers its open with an error, and frees it once it owes nothing. */

@@ -5,6 +5,7 @@
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/parts.h"
 #include "dataplane/topic/subscription.h"
 
 #define DETACHED_TEXT "the broker has closed this consumer"
@@ -72,7 +73,8 @@ enum server_error consumer_attach(struct consumer *consumer, struct attachment *
 	subscription->type = request->type;
 	if (subscription->type != SUBSCRIPTION_SHARED)
 		idmap_clear(&subscription->redelivery_counts);
-	subscription->consumer_count++;
+	if (!subscription->consumer_count++ && subscription->cursor)
+		PARTS_TELL(subscription_changed, subscription, SUBSCRIPTION_JOINED);
 	cds_list_add_tail(&consumer->in_subscription, &subscription->consumers);
 	consumer->subscription = subscription;
 	return SERVER_OK;
@@ -88,10 +90,12 @@ void consumer_detach(struct consumer *consumer)
 	consumer->subscription = NULL;
 	if (--subscription->consumer_count)
 		return;
-	if (subscription->cursor)
+	if (subscription->cursor) {
 		subscription_rewind(subscription);
-	else
+		PARTS_TELL(subscription_changed, subscription, SUBSCRIPTION_LEFT);
+	} else {
 		subscription_delete(subscription);
+	}
 }
 
 void consumer_add_permits(struct consumer *consumer, uint32_t permits)
@@ -173,4 +177,14 @@ void consumer_unsubscribe(struct consumer *consumer, const struct handle_request
 	if (partition->persistent) /* Otherwise it went with its last consumer. */
 		subscription_delete(subscription);
 	attachment_answer_when_synced(attachment, partition, MAIL_UNSUBSCRIBE, request->request_id);
+}
+
+void consumer_opened(struct consumer *consumer)
+{
+	(void)consumer;
+}
+
+void consumers_note_termination(struct partition *partition)
+{
+	dispatch_schedule_partition(partition);
 }

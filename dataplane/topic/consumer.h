@@ -18,3 +18,9 @@ void consumer_acknowledge(struct consumer *consumer, const struct acknowledge *r
 void consumer_redeliver(struct consumer *consumer, const struct redeliver *request,
 			const uint64_t *entry_ids, size_t count);
 void consumer_unsubscribe(struct consumer *consumer, const struct handle_request *request);
+
+/* Its client has just been told that it is open. It may be detached already. */
+void consumer_opened(struct consumer *consumer);
+
+/* partition_is_terminated() has become true. */
+void consumers_note_termination(struct partition *partition);

@@ -29,7 +29,7 @@ static bool has_own_room(const struct consumer *consumer)
 {
 	return consumer->permits > 0 &&
 	       !is_at_limit(consumer->unacked_messages,
-			    consumer->attachment.topics->config.max_unacked_per_consumer);
+			    consumer->attachment.partition->policy.max_unacked_per_consumer);
 }
 
 static size_t ring_backlog(const struct consumer *consumer)
@@ -150,6 +150,11 @@ void dispatch_live(struct partition *partition, const struct log_entry *entry)
 	}
 }
 
+static void retry(struct alarm *alarm)
+{
+	dispatch_schedule(CONTAINER_OF(alarm, struct subscription, retry));
+}
+
 /* False if there is nothing to deliver now. Whatever changes that schedules the subscription. */
 static bool peek_next_entry(struct subscription *subscription, uint64_t *entry_id,
 			    struct log_entry *entry)
@@ -158,7 +163,7 @@ static bool peek_next_entry(struct subscription *subscription, uint64_t *entry_i
 	struct topics *topics = subscription->partition->topics;
 
 	if (is_at_limit(subscription->unacked_messages,
-			topics->config.max_unacked_per_subscription))
+			subscription->partition->policy.max_unacked_per_subscription))
 		return false;
 	if (subscription->to_redeliver.count)
 		*entry_id = subscription->to_redeliver.ranges->first;
@@ -173,8 +178,7 @@ static bool peek_next_entry(struct subscription *subscription, uint64_t *entry_i
 	 */
 	int err = log_peek(log, *entry_id, entry);
 	if (UNLIKELY(err && err != -EAGAIN)) {
-		timer_set(&topics->retry_timers, &subscription->retry_timer,
-			  topics->now_us + READ_RETRY_US);
+		alarm_set(topics, &subscription->retry, topics->now_us + READ_RETRY_US, retry);
 		topics->counters.dispatch_read_failures++;
 	}
 	return !err;
@@ -276,10 +280,14 @@ bool dispatch_run(struct topics *topics)
 	struct subscription *subscription;
 	size_t work = 0;
 
-	for (struct timer *due; (due = timer_heap_take_due(&topics->retry_timers, topics->now_us));)
-		dispatch_schedule(CONTAINER_OF(due, struct subscription, retry_timer));
 	while (work < STEP_WORK_BYTES &&
 	       (subscription = LIST_POP(&topics->runnable, struct subscription, in_runnable)))
 		work += take_turn(subscription);
 	return credited || work;
+}
+
+void dispatch_note_policy(struct partition *partition, const struct topic_policy *old)
+{
+	(void)old;
+	dispatch_schedule_partition(partition);
 }

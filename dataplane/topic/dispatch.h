@@ -23,6 +23,7 @@ void dispatch_partition_now(struct partition *partition);
 /* The consumer may have gained room of its own: permits, or fewer unacknowledged messages. */
 void dispatch_wake(struct consumer *consumer);
 
+void dispatch_note_policy(struct partition *partition, const struct topic_policy *old);
 void dispatch_note_congestion(struct topics *topics, const struct congestion *congestion);
 
 /* Hands a non-persistent entry to each subscription that has a consumer with room. */

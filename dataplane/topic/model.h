@@ -10,14 +10,13 @@
 #include "dataplane/base/name_map.h"
 #include "dataplane/base/slot_table.h"
 #include "dataplane/base/sparse_array.h"
-#include "dataplane/base/timer.h"
-#include "dataplane/route/topic_mail.h"
+#include "dataplane/route/consumer_mail.h"
+#include "dataplane/topic/compaction_state.h"
+#include "dataplane/topic/producer_state.h"
 #include "dataplane/topic/topics.h"
+#include "dataplane/topic/upkeep_state.h"
 
 #define TOPIC_COUNTERS(X)         \
-	X(entries_published)      \
-	X(messages_published)     \
-	X(bytes_published)        \
 	X(entries_delivered)      \
 	X(entries_redelivered)    \
 	X(dispatch_read_failures) \
@@ -36,12 +35,14 @@ struct topics {
 	struct mailbox *mailbox;
 	struct log_store *store;
 	uint64_t now_us, wall_ms;
+	uint64_t started_ms;
+	bool stopping;
 
 	struct name_map partitions_by_name;
 	struct slot_table partitions;
 	struct slot_table attachments;
 	struct idmap outlets; /* By connection. */
-	struct timer_heap idle_timers, retry_timers;
+	struct alarms alarms;
 	struct pool unacked_pages;
 
 	struct cds_list_head runnable; /* Subscriptions that may have something to dispatch. */
@@ -51,13 +52,18 @@ struct topics {
 	struct cds_list_head partitions_awaiting_credit[MAX_SHARDS];
 
 	struct topic_counters counters;
+	struct shard_producers producers;
+	struct shard_upkeep upkeep;
+	struct shard_compaction compaction;
 };
 
 enum partition_state {
 	PARTITION_RESOLVING, /* Asking the control plane whether it exists. */
 	PARTITION_OPENING,
+	PARTITION_RECOVERING, /* Its log is open, and a part holds it. */
 	PARTITION_SERVING,
 	PARTITION_DRAINING, /* Takes nothing new, and waits until all that it took is answered. */
+	PARTITION_STOPPING, /* Its parts know that it closes, and one still holds it. */
 	PARTITION_CLOSING,
 };
 
@@ -65,59 +71,32 @@ struct partition {
 	struct topics *topics;
 	enum partition_state state;
 	bool persistent;
-	struct log *log; /* NULL on a non-persistent topic. */
-	uint64_t ledger_id;
 	bool log_failed;
-
-	struct fifo pending_receipts; /* Bounded by the senders' publish buffers. */
-	struct fifo pending_answers;  /* Bounded by the senders' requests in flight. */
+	struct log *log; /* NULL on a non-persistent topic. */
 	struct cds_list_head subscriptions;
 	struct cds_list_head awaiting_credit;
+	struct cds_list_head errands;
+	struct fifo pending_answers; /* Bounded by the senders' requests in flight. */
+	struct partition_producers producers;
+	struct topic_policy policy;
+	struct partition_upkeep upkeep;
+	struct partition_compaction compaction;
 
-	struct cds_list_head waiting; /* Attachments that wait for PARTITION_SERVING or a probe. */
+	uint64_t ledger_id, epoch;
+	struct cds_list_head waiting; /* Attachments that are not served yet. */
 	struct cds_list_head attached;
-	struct name_map producers_by_name;
-	struct idmap fenced_producers; /* A name's hash to the send_outcome, until it reconnects. */
 	struct name_map subscriptions_by_name;
 
 	bool resolving_may_create;
 	bool unload_once_open;
-	struct fifo
-		unload_tokens; /* The control plane's orders, answered once the log is closed. */
-	struct timer idle_timer;
+	bool leaves_when_idle; /* At once. For a partition that no client asked for. */
+	uint32_t holds;
+	char *fault;               /* From partition_fail(), until it takes effect. */
+	struct fifo unload_tokens; /* The control plane's, answered once the log is closed. */
+	struct alarm alarm;
 	uint64_t ref;
 	struct name_node by_name;
 	char name[];
-};
-
-/* The start of a producer and of a consumer. */
-struct attachment {
-	struct topics *topics;
-	struct partition *partition; /* NULL once evicted, unsubscribed or closed. */
-	uint64_t ref;
-	uint64_t handle;
-	unsigned handle_shard;
-	bool is_consumer;
-	/* Pending receipts and answers that point here. It is freed only after the last. */
-	uint32_t owed;
-	enum {
-		ATTACHMENT_OPEN,
-		ATTACHMENT_CLOSING,
-		ATTACHMENT_REFUSED
-	} state;
-	bool has_probed;
-	bool close_lost_acks;
-	uint64_t close_request_id;
-	struct cds_list_head in_partition;
-	struct open_request *request; /* A copy of the whole head, until it has been served. */
-};
-
-struct producer {
-	struct attachment attachment;
-	bool refusal_fences, is_fenced;
-	uint64_t epoch;
-	char *name;
-	struct name_node by_name;
 };
 
 /* A connection, as far as this shard delivers to it. */
@@ -150,8 +129,8 @@ struct subscription {
 	struct cds_list_head consumers;
 	struct cds_list_head ready; /* Consumers that may have room, in the order of their turns. */
 
-	uint64_t read_position;   /* Nothing from here on has been delivered. */
-	struct timer retry_timer; /* Runs after an entry has proved unreadable. */
+	uint64_t read_position; /* Nothing from here on has been delivered. */
+	struct alarm retry;     /* Runs after an entry has proved unreadable. */
 
 	/* Shared only. A delivered entry is acknowledged, in `unacked` or in `to_redeliver`. */
 	struct sparse_array unacked; /* Entry id to unacked_pack(). */
@@ -159,6 +138,7 @@ struct subscription {
 	struct range_set to_redeliver;
 	struct idmap redelivery_counts;
 
+	struct subscription_upkeep upkeep;
 	struct cds_list_head in_partition;
 	struct cds_list_head in_runnable;
 	struct name_node by_name;

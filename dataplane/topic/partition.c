@@ -7,8 +7,14 @@
 #include "dataplane/base/logging.h"
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/errand.h"
+#include "dataplane/topic/parts.h"
 #include "dataplane/topic/producer.h"
 #include "dataplane/topic/subscription.h"
+
+#define PERSISTENT_SCHEME "persistent:"
+
+static alarm_fn review;
 
 struct partition *partition_find(const struct topics *topics, const char *name)
 {
@@ -17,18 +23,18 @@ struct partition *partition_find(const struct topics *topics, const char *name)
 	return node ? CONTAINER_OF(node, struct partition, by_name) : NULL;
 }
 
-static struct partition *partition_create(struct topics *topics, const char *name, bool persistent)
+static struct partition *partition_create(struct topics *topics, const char *name)
 {
 	size_t name_size = strlen(name) + 1;
 	struct partition *partition = heap_zeroed(1, sizeof(*partition) + name_size);
 
 	partition->topics = topics;
-	partition->persistent = persistent;
+	partition->persistent = strncmp(name, PERSISTENT_SCHEME, strlen(PERSISTENT_SCHEME)) == 0;
 	partition->unload_tokens = FIFO_OF(uint64_t);
-	receipts_init(partition);
 	answers_init(partition);
 	CDS_INIT_LIST_HEAD(&partition->subscriptions);
 	CDS_INIT_LIST_HEAD(&partition->awaiting_credit);
+	CDS_INIT_LIST_HEAD(&partition->errands);
 	CDS_INIT_LIST_HEAD(&partition->waiting);
 	CDS_INIT_LIST_HEAD(&partition->attached);
 	partition->ref = slot_table_add(&topics->partitions, partition);
@@ -41,52 +47,72 @@ static void partition_free(struct partition *partition)
 {
 	struct topics *topics = partition->topics;
 
-	timer_stop(&topics->idle_timers, &partition->idle_timer);
+	alarm_stop(topics, &partition->alarm);
 	name_map_remove(&topics->partitions_by_name, &partition->by_name);
 	slot_table_remove(&topics->partitions, partition->ref);
-	fifo_clear(&partition->pending_receipts);
 	fifo_clear(&partition->pending_answers);
 	fifo_clear(&partition->unload_tokens);
-	name_map_clear(&partition->producers_by_name);
-	idmap_clear(&partition->fenced_producers);
 	name_map_clear(&partition->subscriptions_by_name);
 	free(partition);
 }
 
-/* For a partition that holds nothing but, perhaps, attachments that wait. */
-static void resolve_or_free(struct partition *partition)
+static void resolve(struct partition *partition, bool may_create)
 {
 	struct mailbox *mailbox = partition->topics->mailbox;
-	struct topic_query query = { .token = partition->ref };
-	struct attachment *attachment;
+	struct topic_query query = { partition->ref, may_create };
 
-	if (list_is_empty(&partition->waiting)) {
-		partition_free(partition);
-		return;
-	}
-	cds_list_for_each_entry (attachment, &partition->waiting, in_partition)
-		query.may_create |= attachment->request->may_create_topic;
 	partition->state = PARTITION_RESOLVING;
-	partition->resolving_may_create = query.may_create;
+	partition->resolving_may_create = may_create;
 	mail_send(mailbox, mail_control_node(mailbox),
 		  MAIL_WITH_TEXT(MAIL_RESOLVE_TOPIC, &query, partition->name));
 }
 
+static bool is_awaited(const struct partition *partition)
+{
+	return !list_is_empty(&partition->waiting) || !list_is_empty(&partition->errands);
+}
+
+/* For a partition that holds nothing but, perhaps, attachments and errands that wait. */
+static void resolve_or_free(struct partition *partition)
+{
+	struct attachment *attachment;
+	bool may_create = false;
+
+	cds_list_for_each_entry (attachment, &partition->waiting, in_partition)
+		may_create |= attachment->request->may_create_topic;
+	if (is_awaited(partition))
+		resolve(partition, may_create);
+	else
+		partition_free(partition);
+}
+
+struct partition *partition_find_or_load(struct topics *topics, const char *name, bool may_create)
+{
+	struct partition *partition = partition_find(topics, name);
+
+	if (!partition) {
+		partition = partition_create(topics, name);
+		resolve(partition, may_create);
+	}
+	return partition;
+}
+
 void partition_admit(struct attachment *attachment, const char *name)
 {
-	struct partition *partition = partition_find(attachment->topics, name);
-	bool is_new = !partition;
+	struct partition *partition = partition_find_or_load(attachment->topics, name,
+							     attachment->request->may_create_topic);
 
-	if (is_new)
-		partition =
-			partition_create(attachment->topics, name, attachment->request->persistent);
 	attachment->partition = partition;
 	cds_list_add_tail(&attachment->in_partition, &partition->waiting);
-	partition_time_idleness(partition);
-	if (is_new)
-		resolve_or_free(partition);
-	else if (partition->state == PARTITION_SERVING)
+	partition_note_use(partition);
+	if (partition->state == PARTITION_SERVING)
 		attachment_serve(attachment);
+}
+
+/* Whether its parts have heard loaded() and not yet closing(). */
+static bool is_loaded(const struct partition *partition)
+{
+	return partition->state >= PARTITION_RECOVERING && partition->state <= PARTITION_DRAINING;
 }
 
 bool partition_is_in_use(const struct partition *partition)
@@ -94,15 +120,60 @@ bool partition_is_in_use(const struct partition *partition)
 	return !list_is_empty(&partition->attached) || !list_is_empty(&partition->waiting);
 }
 
+static bool is_idle(const struct partition *partition)
+{
+	return partition->state == PARTITION_SERVING && list_is_empty(&partition->attached) &&
+	       !is_awaited(partition) && !partition->holds;
+}
+
+static void review_soon(struct partition *partition)
+{
+	alarm_set(partition->topics, &partition->alarm, 0, review);
+}
+
 void partition_time_idleness(struct partition *partition)
 {
 	struct topics *topics = partition->topics;
 
-	if (partition->state == PARTITION_SERVING && !partition_is_in_use(partition))
-		timer_set(&topics->idle_timers, &partition->idle_timer,
-			  topics->now_us + PARTITION_IDLE_US);
+	if (partition->state != PARTITION_SERVING || partition->fault)
+		return;
+	if (!is_idle(partition))
+		alarm_stop(topics, &partition->alarm);
+	else if (partition->leaves_when_idle)
+		review_soon(partition);
 	else
-		timer_stop(&topics->idle_timers, &partition->idle_timer);
+		alarm_set(topics, &partition->alarm,
+			  topics->now_us + topics->config.idle_unload_ms * MILLISECOND_US, review);
+}
+
+void partition_note_use(struct partition *partition)
+{
+	if (is_loaded(partition))
+		PARTS_TELL(use_changed, partition);
+	partition_time_idleness(partition);
+}
+
+void partition_hold(struct partition *partition)
+{
+	partition->holds++;
+}
+
+void partition_release(struct partition *partition)
+{
+	ASSERT(partition->holds);
+	partition->holds--;
+	if (partition->state == PARTITION_SERVING)
+		partition_time_idleness(partition);
+	else
+		review_soon(partition);
+}
+
+void partition_fail(struct partition *partition, const char *cause)
+{
+	if (partition->fault || !is_loaded(partition))
+		return;
+	partition->fault = heap_string(cause);
+	review_soon(partition);
 }
 
 static void start_serving(struct partition *partition)
@@ -111,8 +182,18 @@ static void start_serving(struct partition *partition)
 
 	partition->state = PARTITION_SERVING;
 	partition->topics->counters.partition_loads++;
+	partition_time_idleness(partition);
 	cds_list_for_each_entry_safe (attachment, next, &partition->waiting, in_partition)
 		attachment_serve(attachment);
+	errands_run(partition);
+}
+
+static void start_recovering(struct partition *partition)
+{
+	partition->state = PARTITION_RECOVERING;
+	PARTS_TELL(loaded, partition);
+	if (!partition->holds && !partition->fault)
+		start_serving(partition);
 }
 
 static void finish_closing(void *owner)
@@ -132,17 +213,31 @@ static void finish_closing(void *owner)
 	resolve_or_free(partition);
 }
 
-static void start_closing(struct partition *partition)
+static void close_log(struct partition *partition)
 {
-	ASSERT(list_is_empty(&partition->attached));
 	partition->state = PARTITION_CLOSING;
-	partition_time_idleness(partition);
-	list_leave(&partition->awaiting_credit);
-	subscriptions_unload(partition);
+	alarm_stop(partition->topics, &partition->alarm);
 	if (partition->log)
 		log_close(partition->log);
 	else
 		finish_closing(partition);
+}
+
+static void start_closing(struct partition *partition)
+{
+	bool was_loaded = is_loaded(partition);
+
+	ASSERT(list_is_empty(&partition->attached));
+	partition->state = PARTITION_STOPPING;
+	free(partition->fault);
+	partition->fault = NULL;
+	list_leave(&partition->awaiting_credit);
+	errands_fail(partition, SERVER_SERVICE_NOT_READY, "the topic is being unloaded");
+	if (was_loaded)
+		PARTS_TELL(closing, partition);
+	subscriptions_unload(partition);
+	if (!partition->holds)
+		close_log(partition);
 }
 
 static void evict(struct partition *partition, bool producers_too)
@@ -158,7 +253,7 @@ void partition_advance(struct partition *partition)
 {
 	receipts_release(partition);
 	answers_release(partition);
-	if (partition->state != PARTITION_DRAINING || partition->pending_receipts.count)
+	if (partition->state != PARTITION_DRAINING || receipts_are_pending(partition))
 		return;
 	/* Only now, or a producer would send again what is about to be stored. */
 	evict(partition, true);
@@ -169,14 +264,26 @@ void partition_advance(struct partition *partition)
 void partition_unload(struct partition *partition)
 {
 	ASSERT(partition->state != PARTITION_RESOLVING);
-	if (partition->state == PARTITION_OPENING)
+	if (partition->state == PARTITION_OPENING) {
 		partition->unload_once_open = true;
-	if (partition->state != PARTITION_SERVING)
+	} else if (partition->state == PARTITION_RECOVERING) {
+		start_closing(partition);
+	} else if (partition->state == PARTITION_SERVING) {
+		partition->state = PARTITION_DRAINING;
+		evict(partition, false);
+		partition_advance(partition);
+	}
+}
+
+void partition_set_policy(struct partition *partition, const struct topic_policy *policy)
+{
+	struct topic_policy old = partition->policy;
+
+	partition->policy = *policy;
+	if (!is_loaded(partition))
 		return;
-	partition->state = PARTITION_DRAINING;
-	partition_time_idleness(partition);
-	evict(partition, false);
-	partition_advance(partition);
+	PARTS_TELL(policy_changed, partition, &old);
+	dispatch_note_policy(partition, &old);
 }
 
 static void on_opened(void *owner)
@@ -188,21 +295,31 @@ static void on_opened(void *owner)
 		return;
 	}
 	subscriptions_load(partition);
-	start_serving(partition);
+	start_recovering(partition);
 }
 
+/* All at once, while the store still holds what it fetched. */
 static void on_readable(void *owner)
 {
 	struct partition *partition = owner;
 
-	/* At once, while the store still holds what it fetched. */
+	if (!is_loaded(partition))
+		return;
+	PARTS_TELL(readable, partition);
+	errands_run(partition);
 	dispatch_partition_now(partition);
 }
 
 static void on_advanced(void *owner)
 {
-	dispatch_schedule_partition(owner);
-	partition_advance(owner);
+	struct partition *partition = owner;
+
+	if (!is_loaded(partition))
+		return;
+	dispatch_schedule_partition(partition);
+	PARTS_TELL(advanced, partition);
+	errands_run(partition);
+	partition_advance(partition);
 }
 
 static void refuse_waiting(struct partition *partition, enum server_error error, const char *text,
@@ -213,22 +330,43 @@ static void refuse_waiting(struct partition *partition, enum server_error error,
 	cds_list_for_each_entry_safe (attachment, next, &partition->waiting, in_partition)
 		if (!(keep_creators && attachment->request->may_create_topic))
 			attachment_refuse(attachment, error, text);
+	errands_fail(partition, error, text);
 }
 
-static void on_failed(void *owner, int error)
+static void fail_now(struct partition *partition, const char *cause)
 {
-	struct partition *partition = owner;
 	struct failure failure;
 
-	failure_describe(&failure, "the topic's storage has failed: %s", strerror(-error));
+	failure_describe(&failure, "the topic's storage has failed: %s", cause);
 	LOG_ERROR("%s: %s", partition->name, failure.text);
 	partition->topics->counters.partition_failures++;
 	partition->log_failed = true;
+	if (partition->state == PARTITION_STOPPING)
+		return;
 	receipts_abandon(partition);
 	answers_fail(partition, failure.text);
 	refuse_waiting(partition, SERVER_PERSISTENCE_ERROR, failure.text, false);
 	evict(partition, true);
 	start_closing(partition);
+}
+
+static void on_failed(void *owner, int error)
+{
+	fail_now(owner, strerror(-error));
+}
+
+static void review(struct alarm *alarm)
+{
+	struct partition *partition = CONTAINER_OF(alarm, struct partition, alarm);
+
+	if (partition->fault)
+		fail_now(partition, partition->fault);
+	else if (partition->state == PARTITION_RECOVERING && !partition->holds)
+		start_serving(partition);
+	else if (partition->state == PARTITION_STOPPING && !partition->holds)
+		close_log(partition);
+	else if (is_idle(partition))
+		partition_unload(partition);
 }
 
 static const struct log_listener log_listener = {
@@ -243,19 +381,24 @@ void partition_resolved(struct partition *partition, const struct topic_answer *
 			const char *error_text)
 {
 	ASSERT(partition->state == PARTITION_RESOLVING);
-	if (answer->error != SERVER_OK) {
-		/* One that came during the query may be allowed to create what the query was not.
-		 */
+	/* One that came during the query may be allowed to create what the query was not. */
+	if (answer->error != SERVER_OK)
 		refuse_waiting(partition, answer->error, error_text,
 			       answer->error == SERVER_TOPIC_NOT_FOUND &&
 				       !partition->resolving_may_create);
+	if (answer->error != SERVER_OK || !is_awaited(partition)) {
 		resolve_or_free(partition);
-	} else if (partition->persistent) {
-		partition->state = PARTITION_OPENING;
-		partition->ledger_id = answer->ledger_id;
-		partition->log = log_open(partition->topics->store, answer->ledger_id,
-					  answer->epoch, &log_listener, partition);
-	} else {
-		start_serving(partition);
+		return;
 	}
+
+	partition->policy = answer->policy;
+	if (!partition->persistent) {
+		start_recovering(partition);
+		return;
+	}
+	partition->state = PARTITION_OPENING;
+	partition->ledger_id = answer->ledger_id;
+	partition->epoch = answer->epoch;
+	partition->log = log_open(partition->topics->store, answer->ledger_id, answer->epoch,
+				  &log_listener, partition);
 }

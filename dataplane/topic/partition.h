@@ -1,14 +1,15 @@
 /* A partition's life on its shard: resolved, opened, served, drained, closed. */
 #pragma once
 
-#include "dataplane/route/control_mail.h"
 #include "dataplane/topic/model.h"
 
-/* A partition without producers or consumers leaves memory after this long. */
-#define PARTITION_IDLE_US (60 * SECOND_US)
+#define STOPPING_TEXT "the broker is stopping"
 
 /* NULL if it is not in memory. */
 struct partition *partition_find(const struct topics *topics, const char *name);
+
+/* The caller adds an attachment or an errand at once, or the partition goes again. */
+struct partition *partition_find_or_load(struct topics *topics, const char *name, bool may_create);
 
 /* Loads the partition if need be, and then serves the new attachment or refuses it. */
 void partition_admit(struct attachment *attachment, const char *name);
@@ -16,10 +17,27 @@ void partition_admit(struct attachment *attachment, const char *name);
 void partition_resolved(struct partition *partition, const struct topic_answer *answer,
 			const char *error_text);
 
+/* The partition is past resolving. */
+void partition_set_policy(struct partition *partition, const struct topic_policy *policy);
+
+/* By producers or consumers. */
 bool partition_is_in_use(const struct partition *partition);
 
-/* Starts or stops the idle timer, after an attachment has come or gone. */
+/* An attachment has come or gone. */
+void partition_note_use(struct partition *partition);
+
+/* Starts or stops the idle timer, after anything that it depends on has changed. */
 void partition_time_idleness(struct partition *partition);
+
+/*
+ * A part's hold, taken in loaded(), puts off serving; while serving, it keeps an idle partition in
+ * memory; and after closing() it puts off the close. A release takes effect in the next step.
+ */
+void partition_hold(struct partition *partition);
+void partition_release(struct partition *partition);
+
+/* In the next step, treats the partition as if its log had failed for that cause. */
+void partition_fail(struct partition *partition, const char *cause);
 
 /*
  * Evicts everyone and closes the log; `unload_tokens` are answered after that. The partition is

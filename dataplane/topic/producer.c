@@ -5,6 +5,7 @@
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/parts.h"
 #include "dataplane/topic/subscription.h"
 
 #define MAX_FENCED_PRODUCERS 65536
@@ -33,7 +34,7 @@ void producer_free(struct producer *producer)
 
 static struct producer *producer_find(const struct partition *partition, const char *name)
 {
-	struct name_node *node = name_map_find(&partition->producers_by_name, name, strlen(name));
+	struct name_node *node = name_map_find(&partition->producers.by_name, name, strlen(name));
 
 	return node ? CONTAINER_OF(node, struct producer, by_name) : NULL;
 }
@@ -45,7 +46,7 @@ static uint64_t fence_key(const struct producer *producer)
 
 static void fence(struct producer *producer, enum send_outcome cause)
 {
-	struct idmap *fenced = &producer->attachment.partition->fenced_producers;
+	struct idmap *fenced = &producer->attachment.partition->producers.fenced;
 
 	if (fenced->count >= MAX_FENCED_PRODUCERS)
 		idmap_clear(fenced);
@@ -70,27 +71,23 @@ enum server_error producer_attach(struct producer *producer, struct attachment *
 	}
 
 	enum send_outcome fenced_for =
-		idmap_remove(&partition->fenced_producers, fence_key(producer));
+		idmap_remove(&partition->producers.fenced, fence_key(producer));
 	if (fenced_for && producer->epoch)
 		return failure_set(failure, SERVER_PRODUCER_FENCED, "%s",
 				   send_refusal_text(fenced_for));
 
-	if (request->request.subscription[0] && partition->persistent) {
-		struct subscription *initial;
-
-		if (subscription_find_or_create(partition, request->request.subscription, true,
-						&initial, failure) != SERVER_OK)
-			return SERVER_NOT_ALLOWED;
-	}
+	if (request->request.subscription[0] && partition->persistent &&
+	    subscription_ensure(partition, request->request.subscription, failure) != SERVER_OK)
+		return SERVER_NOT_ALLOWED;
 	if (holder)
 		attachment_evict(&holder->attachment);
-	name_map_add(&partition->producers_by_name, &producer->by_name, producer->name);
+	name_map_add(&partition->producers.by_name, &producer->by_name, producer->name);
 	return SERVER_OK;
 }
 
 void producer_detach(struct producer *producer)
 {
-	name_map_remove(&producer->attachment.partition->producers_by_name, &producer->by_name);
+	name_map_remove(&producer->attachment.partition->producers.by_name, &producer->by_name);
 }
 
 static void send_receipt(const struct pending_receipt *pending)
@@ -114,7 +111,7 @@ static bool receipt_is_due(const struct partition *partition, const struct pendi
 /* Returns the entry's id. */
 static uint64_t accept_entry(struct partition *partition, const struct log_entry *entry)
 {
-	struct topic_counters *counters = &partition->topics->counters;
+	struct producer_counters *counters = &partition->topics->producers.counters;
 
 	counters->entries_published++;
 	counters->messages_published += entry->messages;
@@ -145,41 +142,87 @@ void producer_publish(struct producer *producer, const struct publish *publish,
 	else if (producer->refusal_fences && send_is_not_allowed(pending.ticket.outcome))
 		fence(producer, pending.ticket.outcome);
 
-	if (!partition->pending_receipts.count && receipt_is_due(partition, &pending)) {
+	if (!partition->producers.pending_receipts.count && receipt_is_due(partition, &pending)) {
 		send_receipt(&pending);
 		return;
 	}
-	*(struct pending_receipt *)fifo_push(&partition->pending_receipts) = pending;
+	*(struct pending_receipt *)fifo_push(&partition->producers.pending_receipts) = pending;
 	producer->attachment.owed++;
-}
-
-void receipts_init(struct partition *partition)
-{
-	partition->pending_receipts = FIFO_OF(struct pending_receipt);
 }
 
 static void send_first_receipt(struct partition *partition)
 {
-	const struct pending_receipt *first = fifo_at(&partition->pending_receipts, 0);
+	const struct pending_receipt *first = fifo_at(&partition->producers.pending_receipts, 0);
 
 	send_receipt(first);
 	attachment_paid(&first->producer->attachment);
-	fifo_pop(&partition->pending_receipts);
+	fifo_pop(&partition->producers.pending_receipts);
 }
 
 void receipts_release(struct partition *partition)
 {
-	while (partition->pending_receipts.count &&
-	       receipt_is_due(partition, fifo_at(&partition->pending_receipts, 0)))
+	while (partition->producers.pending_receipts.count &&
+	       receipt_is_due(partition, fifo_at(&partition->producers.pending_receipts, 0)))
 		send_first_receipt(partition);
 }
 
 void receipts_abandon(struct partition *partition)
 {
-	while (partition->pending_receipts.count) {
-		struct pending_receipt *first = fifo_at(&partition->pending_receipts, 0);
+	while (partition->producers.pending_receipts.count) {
+		struct pending_receipt *first = fifo_at(&partition->producers.pending_receipts, 0);
 
 		first->ticket.outcome = SEND_ABANDONED;
 		send_first_receipt(partition);
 	}
 }
+
+void termination_errand(struct errand *errand)
+{
+	errand_fail(errand, SERVER_NOT_ALLOWED, "termination is not supported");
+}
+
+bool partition_is_terminated(const struct partition *partition)
+{
+	(void)partition;
+	return false;
+}
+
+uint64_t producers_need_from(const struct partition *partition)
+{
+	(void)partition;
+	return UINT64_MAX;
+}
+
+void producers_evict_all(struct partition *partition)
+{
+	struct attachment *attachment, *next;
+
+	cds_list_for_each_entry_safe (attachment, next, &partition->attached, in_partition)
+		if (!attachment->is_consumer)
+			attachment_evict(attachment);
+}
+
+static void on_report(const struct topics *topics, struct counter_sink *sink)
+{
+	const struct producer_counters *counters = &topics->producers.counters;
+
+	PRODUCER_COUNTERS(COUNTER_REPORT)
+}
+
+static void on_loaded(struct partition *partition)
+{
+	partition->producers.pending_receipts = FIFO_OF(struct pending_receipt);
+}
+
+static void on_closing(struct partition *partition)
+{
+	fifo_clear(&partition->producers.pending_receipts);
+	name_map_clear(&partition->producers.by_name);
+	idmap_clear(&partition->producers.fenced);
+}
+
+const struct partition_part producers_part = {
+	.report = on_report,
+	.loaded = on_loaded,
+	.closing = on_closing,
+};

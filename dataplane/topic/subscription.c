@@ -5,6 +5,7 @@
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/parts.h"
 
 _Static_assert(HANDLE_NAME_SIZE <= LOG_CURSOR_NAME_MAX, "a cursor bears its subscription's name");
 
@@ -32,17 +33,11 @@ static void subscription_free(struct subscription *subscription)
 	name_map_remove(&subscription->partition->subscriptions_by_name, &subscription->by_name);
 	cds_list_del(&subscription->in_partition);
 	list_leave(&subscription->in_runnable);
-	timer_stop(&subscription->partition->topics->retry_timers, &subscription->retry_timer);
+	alarm_stop(subscription->partition->topics, &subscription->retry);
 	sparse_array_clear(&subscription->unacked);
 	idmap_clear(&subscription->redelivery_counts);
 	range_set_clear(&subscription->to_redeliver);
 	free(subscription);
-}
-
-/* What every subscription has acknowledged may go. With no subscription, everything stays. */
-static void permit_trimming(struct partition *partition)
-{
-	log_trim(partition->log, partition->subscriptions_by_name.count ? UINT64_MAX : 0);
 }
 
 void subscriptions_load(struct partition *partition)
@@ -51,7 +46,6 @@ void subscriptions_load(struct partition *partition)
 
 	cds_list_for_each_entry (cursor, &partition->log->cursors, in_log)
 		subscription_add(partition, cursor->name, cursor);
-	permit_trimming(partition);
 }
 
 void subscriptions_unload(struct partition *partition)
@@ -75,7 +69,7 @@ enum server_error subscription_find_or_create(struct partition *partition, const
 		*subscription = CONTAINER_OF(node, struct subscription, by_name);
 		return SERVER_OK;
 	}
-	if (log && !partition->topics->config.create_subscriptions)
+	if (log && !partition->policy.creates_subscriptions)
 		return failure_set(failure, SERVER_SUBSCRIPTION_NOT_FOUND,
 				   "there is no such subscription, and "
 				   "allowAutoSubscriptionCreation is off");
@@ -88,7 +82,7 @@ enum server_error subscription_find_or_create(struct partition *partition, const
 	if (log) {
 		(*subscription)->cursor = log_create_cursor(
 			log, name, start_at_earliest ? log->first_entry : log->durable_end);
-		permit_trimming(partition);
+		PARTS_TELL(subscription_changed, *subscription, SUBSCRIPTION_CREATED);
 	}
 	return SERVER_OK;
 }
@@ -98,11 +92,36 @@ void subscription_delete(struct subscription *subscription)
 	struct partition *partition = subscription->partition;
 	struct log_cursor *cursor = subscription->cursor;
 
-	subscription_free(subscription);
+	list_leave(&subscription->in_partition);
 	if (cursor) {
 		log_delete_cursor(partition->log, cursor);
-		permit_trimming(partition);
+		subscription->cursor = NULL;
+		PARTS_TELL(subscription_changed, subscription, SUBSCRIPTION_DELETED);
 	}
+	subscription_free(subscription);
+}
+
+enum server_error subscription_ensure(struct partition *partition, const char *name,
+				      struct failure *failure)
+{
+	struct subscription *subscription;
+
+	return subscription_find_or_create(partition, name, true, &subscription, failure);
+}
+
+uint64_t subscription_first_unacked(const struct subscription *subscription)
+{
+	return range_set_next_absent(&subscription->cursor->acked,
+				     subscription->partition->log->first_entry);
+}
+
+uint64_t subscription_skip_to(struct subscription *subscription, uint64_t end)
+{
+	uint64_t skipped = 0;
+
+	for (uint64_t id; (id = subscription_first_unacked(subscription)) < end; skipped++)
+		subscription_acknowledge(subscription, (struct range){ id, id + 1 });
+	return skipped;
 }
 
 /* Takes an entry off its consumer's account, if it is on one. */

@@ -32,3 +32,13 @@ void subscription_rewind(struct subscription *subscription);
  */
 void subscription_take_back(struct consumer *consumer, uint64_t entry_id, bool requested);
 void subscription_take_back_all(struct consumer *consumer, bool requested);
+
+/* Creates a durable one at the earliest entry, unless it exists. */
+enum server_error subscription_ensure(struct partition *partition, const char *name,
+				      struct failure *failure);
+
+/* Among the entries that are kept; `durable_end` if there is none. */
+uint64_t subscription_first_unacked(const struct subscription *subscription);
+
+/* Acknowledges all below `end`, which is at most `durable_end`. Returns how many were not yet. */
+uint64_t subscription_skip_to(struct subscription *subscription, uint64_t end);

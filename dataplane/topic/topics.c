@@ -5,12 +5,13 @@
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/attachment.h"
+#include "dataplane/topic/compaction.h"
 #include "dataplane/topic/consumer.h"
 #include "dataplane/topic/dispatch.h"
 #include "dataplane/topic/partition.h"
+#include "dataplane/topic/parts.h"
 #include "dataplane/topic/producer.h"
 
-#define IDLE_UNLOADS_PER_STEP 64
 #define IDLE_UNACKED_PAGES 4096
 
 struct topics *topics_create(const struct topic_config *config, unsigned shard,
@@ -28,19 +29,20 @@ struct topics *topics_create(const struct topic_config *config, unsigned shard,
 		CDS_INIT_LIST_HEAD(&topics->consumers_awaiting_credit[i]);
 		CDS_INIT_LIST_HEAD(&topics->partitions_awaiting_credit[i]);
 	}
+	PARTS_TELL(shard_started, topics);
 	return topics;
 }
 
 void topics_destroy(struct topics *topics)
 {
 	ASSERT(topics_are_unloaded(topics) && !topics->attachments.count);
+	PARTS_TELL(shard_stopped, topics);
 	name_map_clear(&topics->partitions_by_name);
 	slot_table_destroy(&topics->partitions);
 	slot_table_destroy(&topics->attachments);
 	idmap_clear(&topics->outlets);
 	pool_destroy(&topics->unacked_pages);
-	timer_heap_destroy(&topics->idle_timers);
-	timer_heap_destroy(&topics->retry_timers);
+	timer_heap_destroy(&topics->alarms.heap);
 	free(topics);
 }
 
@@ -48,6 +50,8 @@ void topics_set_time(struct topics *topics, uint64_t now_us, uint64_t wall_ms)
 {
 	topics->now_us = now_us;
 	topics->wall_ms = MAX(topics->wall_ms, wall_ms); /* Entries' times never go back. */
+	if (UNLIKELY(!topics->started_ms))
+		topics->started_ms = wall_ms;
 }
 
 /* Every such head starts with the attachment, which outlives all mail to it. */
@@ -85,6 +89,17 @@ static void receive_order(struct topics *topics, unsigned from, const struct mai
 			return;
 		}
 	}
+	mail_send(topics->mailbox, from, MAIL(MAIL_ORDER_DONE, &answer));
+}
+
+static void receive_policy(struct topics *topics, unsigned from, const struct mail *mail)
+{
+	const struct policy_order *order = mail->head;
+	struct partition *partition = partition_find(topics, mail->tail);
+	struct shard_answer answer = { .token = order->token };
+
+	if (partition && partition->state != PARTITION_RESOLVING)
+		partition_set_policy(partition, &order->policy);
 	mail_send(topics->mailbox, from, MAIL(MAIL_ORDER_DONE, &answer));
 }
 
@@ -131,6 +146,18 @@ void topics_receive(struct topics *topics, unsigned from, const struct mail *mai
 	case MAIL_UNLOAD_TOPIC:
 		receive_order(topics, from, mail);
 		break;
+	case MAIL_SCHEMA_CHECKED:
+		attachment_schema_checked(topics, mail->head, mail->tail);
+		break;
+	case MAIL_SET_POLICY:
+		receive_policy(topics, from, mail);
+		break;
+	case MAIL_ERRAND:
+		errand_receive(topics, mail);
+		break;
+	case MAIL_FROM_COMPACTOR:
+		compaction_receive(topics, mail);
+		break;
 	default:
 		UNREACHABLE();
 	}
@@ -138,33 +165,28 @@ void topics_receive(struct topics *topics, unsigned from, const struct mail *mai
 
 bool topics_run(struct topics *topics)
 {
-	bool worked = dispatch_run(topics);
+	bool rang = alarms_run(topics);
 
-	for (unsigned i = 0; i < IDLE_UNLOADS_PER_STEP; i++) {
-		struct timer *due = timer_heap_take_due(&topics->idle_timers, topics->now_us);
-
-		if (!due)
-			break;
-		partition_unload(CONTAINER_OF(due, struct partition, idle_timer));
-		worked = true;
-	}
-	return worked;
+	return dispatch_run(topics) || rang;
 }
 
 void topics_plan_sleep(const struct topics *topics, struct sleep_plan *plan)
 {
-	sleep_plan_wake_by(plan, timer_heap_deadline_us(&topics->retry_timers));
 	sleep_plan_wake_by(plan, list_is_empty(&topics->runnable)
-					 ? timer_heap_deadline_us(&topics->idle_timers)
+					 ? timer_heap_deadline_us(&topics->alarms.heap)
 					 : plan->now_us);
 }
 
 void topics_unload_all(struct topics *topics)
 {
+	topics->stopping = true;
 	for (uint32_t slot = 0; slot < topics->partitions.used; slot++) {
 		struct partition *partition = slot_table_at(&topics->partitions, slot);
 
-		if (partition)
+		if (!partition)
+			continue;
+		errands_fail(partition, SERVER_SERVICE_NOT_READY, STOPPING_TEXT);
+		if (partition->state != PARTITION_RESOLVING)
 			partition_unload(partition);
 	}
 }
@@ -179,5 +201,6 @@ void topics_report(const struct topics *topics, struct counter_sink *sink)
 	const struct topic_counters *counters = &topics->counters;
 
 	TOPIC_COUNTERS(COUNTER_REPORT)
+	PARTS_TELL(report, topics, sink);
 	sink->add(sink, "partitions_loaded", topics->partitions.count);
 }

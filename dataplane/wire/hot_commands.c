@@ -37,40 +37,6 @@ bool send_command_parse(struct send_command *send, const uint8_t *body, size_t l
 	return !reader.malformed && !missing;
 }
 
-bool entry_facts_parse(struct entry_facts *facts, const uint8_t *metadata, size_t len)
-{
-	struct field_reader reader = field_reader_of(metadata, len);
-	/* Clients cannot read an entry without the producer's name, sequence id and time. */
-	unsigned missing = BIT(1) | BIT(2) | BIT(3);
-	struct field field;
-
-	*facts = (struct entry_facts){ .messages = 1 };
-	missing ^= take_bytes(&reader, BYTES_TAG(1), &field) ? BIT(1) : 0;
-	missing ^= take_varint(&reader, VARINT_TAG(2), &field.value) ? BIT(2) : 0;
-	missing ^= take_varint(&reader, VARINT_TAG(3), &field.value) ? BIT(3) : 0;
-	take_bytes(&reader, BYTES_TAG(6), &field);
-	take_varint(&reader, VARINT_TAG(9), &field.value);
-	while (take_any(&reader, &field)) {
-		switch (field.tag) {
-		case BYTES_TAG(1):
-		case VARINT_TAG(2):
-		case VARINT_TAG(3):
-			missing &= ~BIT(field.tag >> 3);
-			break;
-		case VARINT_TAG(11):
-			facts->messages = (uint32_t)field.value;
-			break;
-		case VARINT_TAG(19):
-			facts->deliver_at_ms = (int64_t)field.value;
-			break;
-		case VARINT_TAG(27):
-			facts->chunked = (int32_t)field.value > 1;
-			break;
-		}
-	}
-	return !reader.malformed && !missing && (int32_t)facts->messages > 0;
-}
-
 bool flow_command_parse(struct flow_command *flow, const uint8_t *body, size_t len)
 {
 	struct field_reader reader = field_reader_of(body, len);

@@ -4,11 +4,19 @@
  */
 #pragma once
 
+#include "dataplane/wire/entry_facts.h"
 #include "dataplane/wire/frame.h"
 #include "dataplane/wire/protobuf.h"
 
 /* The most that a writer here puts before an entry. */
 #define HOT_FRAME_MAX 96
+
+/*
+ * A MESSAGE for a partly acknowledged batch is longer than that by up to ACK_SET_MAX_BYTES. This
+ * many words cover 32,768 members; a larger batch counts only once all of it is acknowledged.
+ */
+#define ACK_SET_MAX_WORDS 512
+#define ACK_SET_MAX_BYTES (ACK_SET_MAX_WORDS * (1 + VARINT_MAX) + 1)
 
 struct send_command {
 	uint64_t producer_id;
@@ -19,15 +27,6 @@ struct send_command {
 };
 
 bool send_command_parse(struct send_command *send, const uint8_t *body, size_t len);
-
-/* What the broker needs of an entry's metadata. */
-struct entry_facts {
-	uint32_t messages;
-	bool chunked;
-	int64_t deliver_at_ms;
-};
-
-bool entry_facts_parse(struct entry_facts *facts, const uint8_t *metadata, size_t len);
 
 struct flow_command {
 	uint64_t consumer_id;

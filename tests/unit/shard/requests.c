@@ -116,6 +116,12 @@ void peer_send(struct peer *peer, uint64_t id, struct test_message message)
 	Pb__Send send = PB__SEND__INIT;
 
 	metadata.producer_name = "p";
+	if (message.metadata)
+		metadata = *message.metadata;
+	if (metadata.has_highest_sequence_id)
+		PB_SET(&send, highest_sequence_id, metadata.highest_sequence_id);
+	if (metadata.num_chunks_from_msg > 1)
+		PB_SET(&send, is_chunk, true);
 	metadata.sequence_id = send.sequence_id = message.sequence_id;
 	if (message.batch_size)
 		PB_SET(&metadata, num_messages_in_batch, message.batch_size);
@@ -130,6 +136,8 @@ void peer_send(struct peer *peer, uint64_t id, struct test_message message)
 
 	store_be32(entry + ENTRY_CHECKSUM_BYTES,
 		   pb__metadata__pack(&metadata, entry + metadata_at));
+	if (message.payload)
+		memcpy(entry + len - message.payload_len, message.payload, message.payload_len);
 	entry_seal(entry, len);
 	entry[len - 1] ^= message.corrupt;
 	write_command(peer, &command, len - skipped);

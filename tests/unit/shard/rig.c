@@ -4,21 +4,41 @@
 
 #include "dataplane/base/heap.h"
 
+static void note_errand_done(struct rig *rig, const struct mail *mail)
+{
+	assert_in_range(mail->tail_len, 0, sizeof(rig->errand.tail));
+	rig->errand.is_done = true;
+	rig->errand.error = ((const struct errand_answer *)mail->head)->error;
+	rig->errand.tail_len = mail->tail_len;
+	if (mail->tail_len)
+		memcpy(rig->errand.tail, mail->tail, mail->tail_len);
+}
+
 static void on_control_mail(void *context, unsigned from, const struct mail *mail)
 {
 	struct rig *rig = context;
 	const struct counter_value *values = mail->tail;
-	struct topic_answer answer = { *(const uint64_t *)mail->head, SERVER_OK, 0, RIG_LEDGER, 1 };
 
+	if (rig->on_other_mail && rig->on_other_mail(rig, from, mail))
+		return;
 	if (mail->type == MAIL_RESOLVE_TOPIC) {
+		struct topic_answer answer = { .token = *(const uint64_t *)mail->head,
+					       .error = SERVER_OK,
+					       .ledger_id = RIG_LEDGER,
+					       .epoch = 1,
+					       .policy = rig->policy };
+
 		mail_send(rig->control, from, MAIL(MAIL_TOPIC_RESOLVED, &answer));
 	} else if (mail->type == MAIL_COUNTERS) {
 		for (size_t i = 0; i < mail->tail_len / sizeof(*values); i++)
 			rig->probe.sink.add(&rig->probe.sink, values[i].name, values[i].value);
-	} else {
-		assert_int_equal(mail->type, MAIL_ORDER_DONE);
+	} else if (mail->type == MAIL_ERRAND_DONE) {
+		note_errand_done(rig, mail);
+	} else if (mail->type == MAIL_ORDER_DONE) {
 		rig->orders_done++;
 		rig->last_order_found_use = ((const struct shard_answer *)mail->head)->in_use;
+	} else {
+		assert_true(mail->type == MAIL_UPKEEP_REPORT || mail->type == MAIL_RELAY_NOTICE);
 	}
 }
 
@@ -35,7 +55,6 @@ static void start_shard(struct rig *rig, unsigned index)
 		.clients = { .listeners = { { "memory", transport, 6650, "pulsar://localhost:6650",
 					      true } },
 			     .listener_count = 1,
-			     .shard_port_base = rig->shard_port_base,
 			     .producer_name_prefix = "test",
 			     .max_connections = 1000,
 			     .max_message_bytes = 5 * MIB,
@@ -43,23 +62,38 @@ static void start_shard(struct rig *rig, unsigned index)
 			     .keep_alive_us = RIG_KEEP_ALIVE_US,
 			     .publish_buffer_bytes = RIG_PUBLISH_BUFFER,
 			     .reassembly_buffer_bytes = MIB },
-		.topics = { .create_subscriptions = true,
-			    .max_unacked_per_consumer = RIG_UNACKED_PER_CONSUMER,
-			    .max_unacked_per_subscription = 3 * RIG_UNACKED_PER_CONSUMER / 2 },
+		.topics = { .keeps_batch_index_acks = true,
+			    .failover_delay_ms = RIG_FAILOVER_DELAY_US / MILLISECOND_US,
+			    .max_parked_entries = RIG_PARKED_ENTRIES,
+			    .max_delayed_entries = RIG_DELAYED_ENTRIES,
+			    .dedup_max_producers = 100,
+			    .dedup_snapshot_entries = 20,
+			    .dedup_inactivity_ms = 3600000,
+			    .retention_check_ms = 10000,
+			    .quota_check_ms = 5000,
+			    .idle_unload_ms = RIG_IDLE_US / MILLISECOND_US },
 	};
 	struct failure failure;
 
+	if (rig->configure)
+		rig->configure(&config);
 	memory_store_init(&rig->stores[index], &rig->disk);
 	memory_transport_init(&rig->transports[index]);
 	assert_int_equal(shard_create(&config, &rig->shards[index], &failure), 0);
 }
 
-static int set_up(void **state, uint16_t shard_port_base)
+int rig_set_up_with(void **state, void (*configure)(struct shard_config *config))
 {
 	struct rig *rig = *state = HEAP_NEW(struct rig);
 	struct bundle_map *map = bundle_map_create();
 
-	rig->shard_port_base = shard_port_base;
+	rig->configure = configure;
+	rig->policy = (struct topic_policy){
+		.creates_subscriptions = true,
+		.delays_delivery = true,
+		.max_unacked_per_consumer = RIG_UNACKED_PER_CONSUMER,
+		.max_unacked_per_subscription = 3 * RIG_UNACKED_PER_CONSUMER / 2,
+	};
 	bundle_map_add_namespace(map, "public/default", 4 * RIG_SHARDS, RIG_SHARDS);
 	bundle_directory_publish(&rig->bundles, map);
 	assert_int_equal(mail_network_create(RIG_SHARDS, &rig->mail), 0);
@@ -71,12 +105,17 @@ static int set_up(void **state, uint16_t shard_port_base)
 
 int rig_set_up(void **state)
 {
-	return set_up(state, 0);
+	return rig_set_up_with(state, NULL);
+}
+
+static void use_shard_ports(struct shard_config *config)
+{
+	config->clients.shard_port_base = RIG_SHARD_PORT_BASE;
 }
 
 int rig_set_up_with_shard_ports(void **state)
 {
-	return set_up(state, RIG_SHARD_PORT_BASE);
+	return rig_set_up_with(state, use_shard_ports);
 }
 
 static void order_all(struct rig *rig, enum mail_type type)
@@ -150,6 +189,31 @@ void rig_order(struct rig *rig, unsigned shard, enum mail_type type, const char 
 	struct shard_order order = { .force = force };
 
 	mail_send(rig->control, shard, MAIL_WITH_TEXT(type, &order, topic));
+}
+
+void rig_set_policy(struct rig *rig, const char *topic)
+{
+	struct policy_order order = { .policy = rig->policy };
+
+	mail_send(rig->control, rig_owner(rig, topic),
+		  MAIL_WITH_TEXT(MAIL_SET_POLICY, &order, topic));
+	rig_settle(rig);
+}
+
+void rig_errand(struct rig *rig, const char *topic, enum errand_kind kind, const void *argument,
+		size_t argument_len)
+{
+	struct errand_order order = { .kind = kind };
+	size_t name_size = strlen(topic) + 1;
+	char *tail = memcpy(heap_alloc(name_size + argument_len), topic, name_size);
+
+	if (argument_len)
+		memcpy(tail + name_size, argument, argument_len);
+	rig->errand.is_done = false;
+	mail_send(rig->control, rig_owner(rig, topic),
+		  MAIL_WITH_TAIL(MAIL_ERRAND, &order, tail, name_size + argument_len));
+	free(tail);
+	rig_settle(rig);
 }
 
 uint64_t rig_counter(struct rig *rig, const char *name)

@@ -4,8 +4,8 @@
 
 #include "tests/unit/testing.h"
 
-#include "dataplane/route/control_mail.h"
-#include "dataplane/route/topic_mail.h"
+#include "dataplane/route/consumer_mail.h"
+#include "dataplane/route/producer_mail.h"
 #include "dataplane/shard/shard.h"
 #include "dataplane/wire/frame.h"
 #include "tests/unit/shard/memory_store.h"
@@ -16,6 +16,10 @@
 #define RIG_PENDING_SENDS 100
 #define RIG_UNACKED_PER_CONSUMER 500
 #define RIG_PUBLISH_BUFFER (8 * MIB)
+#define RIG_PARKED_ENTRIES 256
+#define RIG_DELAYED_ENTRIES 64
+#define RIG_FAILOVER_DELAY_US SECOND_US
+#define RIG_IDLE_US (60 * SECOND_US)
 #define RIG_KEEP_ALIVE_US (1000 * SECOND_US)
 
 /* Every name exists. Each scheme's "t" is the only topic that most tests need. */
@@ -25,7 +29,11 @@
 
 struct rig {
 	uint64_t now_us;
-	uint16_t shard_port_base;
+	struct topic_policy policy; /* What a topic gets when it loads. */
+	void (*configure)(struct shard_config *config);
+	/* Sees all mail to the control plane first, and returns whether it took it. */
+	bool (*on_other_mail)(struct rig *rig, unsigned from, const struct mail *mail);
+	void *context; /* The test's. */
 	struct memory_disk disk;
 	struct mail_network *mail;
 	struct bundle_directory bundles;
@@ -37,6 +45,12 @@ struct rig {
 	unsigned orders_done;
 	bool last_order_found_use;
 	struct counter_probe probe;
+	struct {
+		bool is_done;
+		enum server_error error;
+		size_t tail_len;
+		_Alignas(uint64_t) char tail[1024];
+	} errand;
 
 	/* What peer_next() returned last. */
 	Pb__Command *command;
@@ -46,6 +60,7 @@ struct rig {
 
 /* cmocka fixtures. The teardown shuts the shards down in order, and so checks their accounts. */
 int rig_set_up(void **state);
+int rig_set_up_with(void **state, void (*configure)(struct shard_config *config));
 int rig_set_up_with_shard_ports(void **state);
 int rig_tear_down(void **state);
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_set_up, rig_tear_down)
@@ -58,6 +73,12 @@ void rig_settle(struct rig *rig);
 
 unsigned rig_owner(struct rig *rig, const char *topic);
 void rig_order(struct rig *rig, unsigned shard, enum mail_type type, const char *topic, bool force);
+
+/* Both settle. The first sends `rig->policy`; the second's answer goes to `rig->errand`. */
+void rig_set_policy(struct rig *rig, const char *topic);
+void rig_errand(struct rig *rig, const char *topic, enum errand_kind kind, const void *argument,
+		size_t argument_len);
+
 uint64_t rig_counter(struct rig *rig, const char *name);
 
 /* A connection to that shard, after its handshake. */
@@ -87,7 +108,10 @@ struct test_message {
 	size_t payload_len;
 	int32_t batch_size;
 	bool corrupt, without_checksum;
-	size_t withheld; /* Bytes at the frame's end that are not sent. */
+	/* Optional: a start for the entry's metadata, with a producer's name. */
+	const Pb__Metadata *metadata;
+	const void *payload; /* Optional. */
+	size_t withheld;     /* Bytes at the frame's end that are not sent. */
 };
 
 void peer_send(struct peer *peer, uint64_t id, struct test_message message);

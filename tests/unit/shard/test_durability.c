@@ -177,11 +177,11 @@ static void an_idle_partition_leaves_memory_and_comes_back_whole(void **state)
 	struct peer *producer = rig_producer(rig, 0, TOPIC);
 
 	peer_send(producer, 1, (struct test_message){ .sequence_id = 0 });
-	rig->now_us += 2 * PARTITION_IDLE_US;
+	rig->now_us += 2 * RIG_IDLE_US;
 	assert_int_equal(rig_counter(rig, "partitions_loaded"), 1);
 	producer->hung_up = true;
 	assert_int_equal(rig_counter(rig, "partitions_loaded"), 1);
-	rig->now_us += PARTITION_IDLE_US;
+	rig->now_us += RIG_IDLE_US;
 	assert_int_equal(rig_counter(rig, "partitions_loaded"), 0);
 
 	struct peer *consumer = rig_consumer(rig, 1, TOPIC, "s", SUBSCRIPTION_EXCLUSIVE);

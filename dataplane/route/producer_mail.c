@@ -1,4 +1,4 @@
-#include "dataplane/route/topic_mail.h"
+#include "dataplane/route/producer_mail.h"
 
 const char *send_refusal_text(enum send_outcome outcome)
 {

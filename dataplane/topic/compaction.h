@@ -1,0 +1,34 @@
+/* A partition's compacted entries, and the runs that make them. */
+#pragma once
+
+#include "dataplane/topic/errand.h"
+
+void compaction_errand(struct errand *errand);
+
+/* Takes MAIL_FROM_COMPACTOR. */
+void compaction_receive(struct topics *topics, const struct mail *mail);
+
+/* Below this entry id, a readCompacted consumer reads through compaction_peek(). 0 if never run. */
+uint64_t compaction_horizon(const struct partition *partition);
+
+struct compacted_entry {
+	uint64_t id; /* The original entry's. */
+	struct log_entry entry;
+	uint32_t survivors;
+	uint32_t ack_set_words; /* 0: the entry is whole. */
+	const uint8_t
+		*ack_set; /* Unaligned little-endian words; 1 means that the member survives. */
+};
+
+/*
+ * Lends, like log_peek(), the first survivor at or after `from`. Returns 0; -ENOENT if there is
+ * none below the horizon; -EAGAIN, and dispatch_partition_now() follows; or -EIO.
+ */
+int compaction_peek(struct partition *partition, struct compaction_place *place, uint64_t from,
+		    struct compacted_entry *found);
+
+/* The last message that survived. Its `entry_id` is -1 if none did. */
+struct entry_position compaction_last_id(const struct partition *partition);
+
+/* The oldest entry of the log that a later run needs, or UINT64_MAX. */
+uint64_t compaction_needs_from(const struct partition *partition);

@@ -1,0 +1,99 @@
+#include "dataplane/topic/errand.h"
+
+#include <stdlib.h>
+
+#include "dataplane/base/heap.h"
+#include "dataplane/topic/compaction.h"
+#include "dataplane/topic/last_id.h"
+#include "dataplane/topic/partition.h"
+#include "dataplane/topic/producer.h"
+#include "dataplane/topic/upkeep.h"
+
+static void send_answer(struct topics *topics, struct errand_answer answer, const void *tail,
+			size_t len)
+{
+	mail_send(topics->mailbox, mail_control_node(topics->mailbox),
+		  MAIL_WITH_TAIL(MAIL_ERRAND_DONE, &answer, tail, len));
+}
+
+static void finish(struct errand *errand, enum server_error error, const void *tail, size_t len)
+{
+	struct partition *partition = errand->partition;
+
+	send_answer(partition->topics, (struct errand_answer){ errand->token, error }, tail, len);
+	cds_list_del(&errand->in_partition);
+	free(errand);
+	partition_time_idleness(partition);
+}
+
+void errand_succeed(struct errand *errand, const void *result, size_t len)
+{
+	finish(errand, SERVER_OK, result, len);
+}
+
+void errand_fail(struct errand *errand, enum server_error error, const char *text)
+{
+	finish(errand, error, text, strlen(text) + 1);
+}
+
+static void run(struct errand *errand)
+{
+	switch (errand->kind) {
+	case ERRAND_TERMINATE:
+		termination_errand(errand);
+		break;
+	case ERRAND_GET_LAST_ID:
+		last_id_errand(errand);
+		break;
+	case ERRAND_START_COMPACTION:
+	case ERRAND_COMPACTION_STATUS:
+		compaction_errand(errand);
+		break;
+	case ERRAND_UPKEEP:
+		upkeep_errand(errand);
+		break;
+	}
+}
+
+void errand_receive(struct topics *topics, const struct mail *mail)
+{
+	const struct errand_order *order = mail->head;
+	const char *name = mail->tail;
+	size_t name_size = strlen(name) + 1, argument_len = mail->tail_len - name_size;
+
+	if (topics->stopping) {
+		send_answer(topics,
+			    (struct errand_answer){ order->token, SERVER_SERVICE_NOT_READY },
+			    STOPPING_TEXT, sizeof(STOPPING_TEXT));
+		return;
+	}
+
+	struct errand *errand = heap_zeroed(1, sizeof(*errand) + argument_len);
+	errand->kind = order->kind;
+	errand->token = order->token;
+	errand->argument_len = (uint32_t)argument_len;
+	memcpy(errand->argument, name + name_size, argument_len);
+	errand->partition = partition_find_or_load(topics, name, false);
+	cds_list_add_tail(&errand->in_partition, &errand->partition->errands);
+	partition_time_idleness(errand->partition);
+	if (errand->partition->state == PARTITION_SERVING)
+		run(errand);
+}
+
+void errands_run(struct partition *partition)
+{
+	struct errand *errand, *next;
+
+	if (partition->state != PARTITION_SERVING)
+		return;
+	cds_list_for_each_entry_safe (errand, next, &partition->errands, in_partition)
+		run(errand);
+}
+
+void errands_fail(struct partition *partition, enum server_error error, const char *text)
+{
+	struct errand *errand, *next;
+
+	cds_list_for_each_entry_safe (errand, next, &partition->errands, in_partition)
+		errand_fail(errand, error, text);
+}

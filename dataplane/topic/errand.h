@@ -1,0 +1,30 @@
+/* The control plane's requests to one partition (MAIL_ERRAND), which is loaded for them. */
+#pragma once
+
+#include "dataplane/topic/model.h"
+
+/*
+ * Its kind's function runs once the partition is serving, and again whenever the log has advanced
+ * or become readable, until it has answered. An unload may answer first, so nobody keeps a pointer
+ * to an errand. The control plane bounds their number.
+ */
+struct errand {
+	struct partition *partition;
+	enum errand_kind kind;
+	uint64_t progress[2]; /* The function's own, from zeros. */
+	uint64_t token;
+	struct cds_list_head in_partition;
+	uint32_t argument_len;
+	_Alignas(uint64_t) uint8_t argument[];
+};
+
+void errand_receive(struct topics *topics, const struct mail *mail);
+
+/* Both free the errand. */
+void errand_succeed(struct errand *errand, const void *result, size_t len);
+void errand_fail(struct errand *errand, enum server_error error, const char *text);
+
+/* Runs each once more, if the partition is serving. Not from within an errand. */
+void errands_run(struct partition *partition);
+
+void errands_fail(struct partition *partition, enum server_error error, const char *text);

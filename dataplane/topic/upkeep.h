@@ -1,0 +1,12 @@
+/* What a partition keeps. */
+#pragma once
+
+#include "dataplane/topic/errand.h"
+
+void upkeep_errand(struct errand *errand);
+
+/* SERVER_OK, or why a backlog quota bars a new producer. */
+enum server_error upkeep_admit_producer(struct partition *partition, struct failure *failure);
+
+/* compaction_needs_from() or producers_need_from() has changed. */
+void upkeep_review(struct partition *partition);
