@@ -19,7 +19,7 @@ setup_java() {
 	mvn --batch-mode --quiet --file $drivers/java/pom.xml dependency:copy-dependencies \
 		-DoutputDirectory="$out/java/lib"
 	javac -Xlint:all,-path,-classfile -Werror -cp "$out/java/lib/*" -d "$out/java" \
-		$drivers/java/Driver.java
+		$drivers/java/*.java
 }
 
 setup_go() {
@@ -43,8 +43,8 @@ mkdir -p "$out"
 for tool in "$@"; do
 	case $tool in
 	python) inputs=(tests/e2e/requirements.txt) ;;
-	java) inputs=("$drivers"/java/{pom.xml,Driver.java}) ;;
-	go) inputs=("$drivers"/go/{go.mod,go.sum,main.go}) ;;
+	java) inputs=("$drivers"/java/{pom.xml,*.java}) ;;
+	go) inputs=("$drivers"/go/{go.mod,go.sum,*.go}) ;;
 	*)
 		echo "usage: $0 python|java|go..." >&2
 		exit 2

@@ -17,9 +17,9 @@ STOCK_ATTEMPTS = {
     "failover": lambda client, topic: client.subscribe(topic, type="Failover"),
     "key.shared": lambda client, topic: client.subscribe(topic, type="Key_Shared"),
     "reader": lambda client, topic: client.reader(topic),
-    "seek": lambda client, topic: client.subscribe(topic, "seeker").seek(),
-    "last.message": lambda client, topic: client.subscribe(topic, "asker").last_message_id(),
-    "schema": lambda client, topic: client.producer(topic, schema=True),
+    "seek": lambda client, topic: client.subscribe(topic, "seeker").seek("earliest"),
+    "last.message": lambda client, topic: client.subscribe(topic, "asker").last_message_ids(),
+    "schema": lambda client, topic: client.producer(topic, schema="string"),
     "pattern": lambda client, topic: client.subscribe(f"{topic}-.*", pattern=True),
     "exclusive|access.mode": lambda client, topic: client.producer(topic, access_mode="Exclusive"),
 }

@@ -106,9 +106,14 @@ class RawClient:
         return consumer
 
     def send_message(self, producer, payload):
-        """Sends without awaiting the receipt, and returns the sequence id."""
+        """Sends without awaiting the receipt, and returns the sequence id.
+
+        `payload` is bytes, or (bytes, MessageMetadata fields by number), such as {6: key}.
+        """
+        payload, metadata = payload if isinstance(payload, tuple) else (payload, None)
         sequence = next(self._sequences)
-        self.send("send", producer=producer, sequence=sequence, entry=wire.entry(payload, sequence))
+        entry = wire.entry(payload, sequence, metadata)
+        self.send("send", producer=producer, sequence=sequence, entry=entry)
         return sequence
 
     def publish(self, producer, payloads):
@@ -129,6 +134,11 @@ class RawClient:
         """Acknowledges, and waits for the broker to confirm it."""
         reply = self.request("ack", consumer=consumer, cumulative=cumulative, id=list(ids))
         assert (reply.kind, reply.error) == ("ack_response", None), reply
+
+    def stats(self, consumer):
+        reply = self.request("consumer_stats", consumer=consumer)
+        assert (reply.kind, reply.error) == ("consumer_stats_response", None), reply
+        return reply
 
     def backlog(self, topic, subscription="test"):
         """Every message that the subscription has yet to acknowledge, which stays so.

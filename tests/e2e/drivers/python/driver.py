@@ -3,114 +3,149 @@
 import json
 import os
 import queue
-import re
 import sys
+import threading
+from concurrent.futures import Future
 from datetime import timedelta
 
+import building
 import pulsar
 
-ROUTING = {
-    "round_robin": {"message_routing_mode": pulsar.PartitionsRoutingMode.RoundRobinDistribution},
-    "single": {"message_routing_mode": pulsar.PartitionsRoutingMode.UseSinglePartition},
-    "custom": {
-        "message_routing_mode": pulsar.PartitionsRoutingMode.CustomPartition,
-        "message_router": lambda message, _: int(message.properties()["partition"]),
-    },
-}
-COMPRESSION = {name.upper(): kind for name, kind in pulsar.CompressionType.__members__.items()}
+
+def id_text(id):
+    parts = (id.ledger_id(), id.entry_id(), id.partition(), id.batch_index(), id.serialize().hex())
+    return ":".join(map(str, parts))
 
 
-def id_text(message_id):
-    return f"{message_id.ledger_id()}:{message_id.entry_id()}"
+def content(message, schema):
+    """What the producer's schema takes."""
+    assert "schema" not in message, "the Python client has one schema for each producer"
+    if "hex" in message:
+        return bytes.fromhex(message["hex"])
+    value = message.get("value", message.get("data"))
+    return value.encode() if schema == "bytes" and value is not None else value
 
 
-def schema_option(request):
-    return {"schema": pulsar.schema.StringSchema()} if request.get("schema") else {}
+def describe(message, schema):
+    version = message.schema_version()
+    is_null = message.has_null_value()
+    return {
+        "data": None if is_null else message.data().decode(errors="replace"),
+        "value": None if is_null or schema == "bytes" else message.value(),
+        "topic": message.topic_name(),
+        "id": id_text(message.message_id()),
+        "key": message.partition_key(),
+        "ordering_key": message.ordering_key(),
+        "properties": message.properties(),
+        "producer": message.producer_name(),
+        "publish_ms": message.publish_timestamp(),
+        "redeliveries": message.redelivery_count(),
+        "schema_version": int.from_bytes(version.encode()) if version else None,
+    }
 
 
 class Driver:
-    """One method per operation. `objects` holds clients, producers and consumers by handle."""
+    """One method per operation. `objects` holds what they made, by handle."""
 
     def __init__(self):
         self.objects = {}
+        self.schemas = {}
         self.held = []
 
+    def perform(self, request):
+        return getattr(self, request["operation"])(self.objects.get(request["target"]), request)
+
+    def start(self, request):
+        future = self.objects[request["background"]] = Future()
+
+        def run():
+            try:
+                future.set_result(self.perform(request))
+            except Exception as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+
+    def is_done(self, future, _):
+        return future.done()
+
+    def outcome(self, future, _):
+        return future.result()
+
+    def close(self, target, request):
+        del self.objects[request["target"]]
+        target.close()
+
+    # Clients
+
+    def _keep(self, made, request):
+        self.objects[request["new"]] = made
+        self.schemas[made] = request["schema"]["type"]
+
     def client(self, _, request):
-        self.objects[request["new"]] = pulsar.Client(
-            request["url"], operation_timeout_seconds=request["timeout_ms"] // 1000
-        )
+        self.objects[request["new"]] = building.client(request)
 
     def partitions(self, client, request):
         return client.get_topic_partitions(request["topic"])
 
     def producer(self, client, request):
-        self.objects[request["new"]] = client.create_producer(
-            request["topic"],
-            block_if_queue_full=True,
-            send_timeout_millis=request["timeout_ms"],
-            batching_enabled=request["batch"] > 0,
-            batching_max_messages=request["batch"] or 1000,
-            compression_type=COMPRESSION[request["compression"]],
-            access_mode=getattr(pulsar.ProducerAccessMode, request["access_mode"]),
-            chunking_enabled=request["chunking"],
-            **ROUTING[request["routing"]],
-            **schema_option(request),
-        )
+        self._keep(building.producer(client, request), request)
+
+    def subscribe(self, client, request):
+        self._keep(building.consumer(client, request), request)
+
+    def reader(self, client, request):
+        self._keep(building.reader(client, request), request)
+
+    def table_view(self, client, request):
+        self.objects[request["new"]] = client.create_table_view(request["topic"])
+
+    def entries(self, view, _):
+        entries = {}
+        view.for_each(lambda key, value: entries.update({key: value.decode()}))
+        return entries
+
+    # Producers
 
     def send(self, producer, request):
         outcomes = queue.SimpleQueue()
         for index, message in enumerate(request["messages"]):
             delay = message.get("delay_ms")
             producer.send_async(
-                message["data"].encode(),
-                lambda result, sent, index=index: outcomes.put((index, result, id_text(sent))),
+                content(message, self.schemas[producer]),
+                lambda result, sent, index=index: outcomes.put(
+                    (index, id_text(sent) if result == pulsar.Result.Ok else f"!{result}")
+                ),
                 partition_key=message.get("key"),
+                ordering_key=message.get("ordering_key"),
                 properties=message.get("properties"),
+                sequence_id=message.get("sequence_id"),
+                deliver_at=message.get("deliver_at_ms"),
                 deliver_after=timedelta(milliseconds=delay) if delay else None,
             )
-        ids = [None] * len(request["messages"])
-        for _ in ids:
-            index, result, ids[index] = outcomes.get()
-            if result != pulsar.Result.Ok:
-                raise RuntimeError(result)
-        return ids
+        return [receipt for _, receipt in sorted(outcomes.get() for _ in request["messages"])]
 
-    def subscribe(self, client, request):
-        self.objects[request["new"]] = client.subscribe(
-            re.compile(request["topic"]) if request["pattern"] else request["topic"],
-            request["subscription"],
-            consumer_type=getattr(pulsar.ConsumerType, request["type"].replace("_", "")),
-            initial_position=getattr(pulsar.InitialPosition, request["position"]),
-            receiver_queue_size=request["queue"],
-            negative_ack_redelivery_delay_ms=100,
-            **schema_option(request),
-        )
+    def name(self, producer, _):
+        return producer.producer_name()
 
-    def reader(self, client, request):
-        client.create_reader(request["topic"], pulsar.MessageId.earliest).close()
+    def last_sequence_id(self, producer, _):
+        return producer.last_sequence_id()
 
-    def receive(self, consumer, request):
+    # Consumers and readers
+
+    def receive(self, source, request):
+        is_reader = isinstance(source, pulsar.Reader)
         received = []
         while len(received) < request["count"]:
             try:
-                message = consumer.receive(request["timeout_ms"])
+                message = (source.read_next if is_reader else source.receive)(request["timeout_ms"])
             except pulsar.Timeout:
                 break
-            if request["ack"]:
-                consumer.acknowledge(message)
-            else:
+            if not request["ack"]:
                 self.held.append(message)
-            received.append(
-                {
-                    "data": message.data().decode(),
-                    "topic": message.topic_name(),
-                    "id": id_text(message.message_id()),
-                    "key": message.partition_key(),
-                    "properties": message.properties(),
-                    "redeliveries": message.redelivery_count(),
-                    "held": len(self.held) - 1,
-                }
-            )
+            elif not is_reader:
+                source.acknowledge(message)
+            received.append(describe(message, self.schemas[source]) | {"held": len(self.held) - 1})
         return received
 
     def ack(self, consumer, request):
@@ -124,18 +159,26 @@ class Driver:
         for index in request["held"]:
             consumer.negative_acknowledge(self.held[index])
 
-    def seek(self, consumer, _):
-        consumer.seek(pulsar.MessageId.earliest)
+    def redeliver(self, consumer, _):
+        consumer.redeliver_unacknowledged_messages()
 
-    def last_message_id(self, consumer, _):
-        consumer.get_last_message_id()
+    def seek(self, source, request):
+        source.seek(building.message_id(request))
+
+    def seek_time(self, source, request):
+        source.seek(request["time_ms"])
+
+    def last_message_ids(self, consumer, _):
+        return [id_text(consumer.get_last_message_id())]
+
+    def has_next(self, reader, _):
+        return reader.has_message_available()
+
+    def is_connected(self, source, _):
+        return source.is_connected()
 
     def unsubscribe(self, consumer, _):
         consumer.unsubscribe()
-
-    def close(self, target, request):
-        del self.objects[request["target"]]
-        target.close()
 
 
 def main():
@@ -145,9 +188,12 @@ def main():
     driver = Driver()
     for line in sys.stdin:
         request = json.loads(line)
-        operation = getattr(driver, request["operation"])
+        # A missing operation is the test's fault, and must not pass for the library's error.
+        assert hasattr(driver, request["operation"]), f"Python cannot {request['operation']}"
         try:
-            reply = {"result": operation(driver.objects.get(request["target"]), request)}
+            reply = {
+                "result": (driver.start if "background" in request else driver.perform)(request)
+            }
         except Exception as error:
             reply = {"error": repr(error)}
         print(json.dumps(reply), file=replies, flush=True)
