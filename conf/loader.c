@@ -234,6 +234,18 @@ static int derive_control_socket(struct settings *settings, struct failure *fail
 	return 0;
 }
 
+static int check_internal_listener(const struct settings *settings, struct failure *failure)
+{
+	const char *name = settings->internal_listener_name;
+
+	if (!*name || listener_list_find(&settings->advertised_listeners, name) ||
+	    strcmp(name, KERNEL_LISTENER) == 0 ||
+	    (strcmp(name, BYPASS_LISTENER) == 0 && *settings->dpdk_device))
+		return 0;
+	return failure_set(failure, -EINVAL,
+			   "internalListenerName is %.64s, which advertisedListeners lacks", name);
+}
+
 static int check_dpdk(const struct settings *settings, struct failure *failure)
 {
 	const struct ipv4_setting *ours = &settings->dpdk_address;
@@ -288,6 +300,7 @@ int settings_load(const struct settings_sources *sources, struct settings *setti
 	err = err ?: apply_all(&loader, settings, failure);
 	err = err ?: derive_advertised_address(settings, failure);
 	err = err ?: derive_control_socket(settings, failure);
+	err = err ?: check_internal_listener(settings, failure);
 	err = err ?: check_together(settings, failure);
 	summarise_ignored(&loader, ignored);
 

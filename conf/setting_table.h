@@ -7,6 +7,7 @@
 enum setting_type {
 	SETTING_BOOLEAN,      /* bool */
 	SETTING_NUMBER,       /* uint32_t */
+	SETTING_WIDE_NUMBER,  /* int64_t, and never unset */
 	SETTING_CHOICE,       /* uint32_t: an index into `choices` */
 	SETTING_TEXT,         /* char[SETTING_TEXT_SIZE], as are the next three */
 	SETTING_NAME,         /* Pulsar's rule for a cluster */
@@ -15,6 +16,7 @@ enum setting_type {
 	SETTING_IPV4_ADDRESS, /* struct ipv4_setting */
 	SETTING_IPV4_PREFIX,  /* struct ipv4_setting, with a prefix length */
 	SETTING_CPU_LIST,     /* struct cpu_list */
+	SETTING_LISTENERS,    /* struct listener_list */
 };
 
 struct setting {
@@ -23,8 +25,8 @@ struct setting {
 	size_t offset;             /* In struct settings. */
 	const char *default_value; /* NULL: unset */
 	const char *help;
-	uint32_t min, max;
-	const char *choices[2];
+	int64_t min, max;
+	const char *const *choices; /* Ends with NULL. */
 };
 
 extern const struct setting setting_table[];

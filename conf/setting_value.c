@@ -2,8 +2,11 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "dataplane/base/assert.h"
@@ -39,7 +42,19 @@ static bool take_character(const char **at, char character)
 
 static bool parse_number(const struct setting *setting, const char *text, uint32_t *number)
 {
-	return take_number(&text, setting->max, number) && !*text && *number >= setting->min;
+	return take_number(&text, (uint32_t)setting->max, number) && !*text &&
+	       *number >= setting->min;
+}
+
+static bool parse_wide_number(const struct setting *setting, const char *text, int64_t *number)
+{
+	char *end;
+
+	if (!isdigit((unsigned char)text[*text == '-']))
+		return false;
+	errno = 0;
+	*number = strtoll(text, &end, 10);
+	return !errno && !*end && *number >= setting->min && *number <= setting->max;
 }
 
 static bool parse_boolean(const char *text, bool *value)
@@ -50,7 +65,7 @@ static bool parse_boolean(const char *text, bool *value)
 
 static bool parse_choice(const struct setting *setting, const char *text, uint32_t *index)
 {
-	for (*index = 0; *index < ARRAY_LEN(setting->choices); (*index)++)
+	for (*index = 0; setting->choices[*index]; (*index)++)
 		if (strcasecmp(text, setting->choices[*index]) == 0)
 			return true;
 	return false;
@@ -109,6 +124,66 @@ static bool is_made_of(const char *text, const char *characters)
 	return !text[strspn(text, characters)] && strlen(text) <= HOST_NAME_LIMIT;
 }
 
+static bool is_host(const char *text)
+{
+	return *text && is_made_of(text, LETTERS_AND_DIGITS "_-.");
+}
+
+/* What follows "pulsar://". */
+static bool is_host_and_port(const char *text)
+{
+	const char *port = strrchr(text, ':');
+	char host[HOST_NAME_LIMIT + 1] = "";
+	struct in6_addr address;
+	uint32_t number;
+
+	if (!port || port - text > HOST_NAME_LIMIT || strpbrk(port, " \t"))
+		return false;
+
+	size_t len = (size_t)(port++ - text);
+	bool bracketed = len > 2 && *text == '[' && text[len - 1] == ']';
+
+	memcpy(host, text + bracketed, bracketed ? len - 2 : len);
+	return (bracketed ? inet_pton(AF_INET6, host, &address) == 1 : is_host(host)) &&
+	       take_number(&port, UINT16_MAX, &number) && number && !*port;
+}
+
+/* Copies up to the next delimiter, without the spaces round it. False if it is empty or too long.
+ */
+static bool take_word(const char **at, const char *delimiters, char *word, size_t size)
+{
+	const char *start = *at + strspn(*at, " \t");
+	size_t len = strcspn(start, delimiters);
+
+	*at = start + len;
+	while (len && isblank((unsigned char)start[len - 1]))
+		len--;
+	return len && (size_t)snprintf(word, size, "%.*s", (int)len, start) < size;
+}
+
+static bool parse_listeners(const char *text, struct listener_list *list)
+{
+	static const char scheme[] = "pulsar://";
+
+	if (strlen(text) >= SETTING_TEXT_SIZE)
+		return false;
+	list->count = 0;
+	do {
+		struct advertised_listener *next = &list->listeners[list->count];
+
+		if (list->count == SETTING_MAX_LISTENERS ||
+		    !take_word(&text, ":,", next->name, sizeof(next->name)) ||
+		    !is_made_of(next->name, LETTERS_AND_DIGITS "_-.") ||
+		    listener_list_find(list, next->name) || !take_character(&text, ':') ||
+		    !take_word(&text, ",", next->url, sizeof(next->url)) ||
+		    strncmp(next->url, scheme, strlen(scheme)) != 0 ||
+		    !is_host_and_port(next->url + strlen(scheme)))
+			return false;
+		list->count++;
+	} while (take_character(&text, ','));
+	return true;
+}
+
 static bool copy_text(const char *text, char *field)
 {
 	return snprintf(field, SETTING_TEXT_SIZE, "%s", text) < SETTING_TEXT_SIZE;
@@ -123,6 +198,8 @@ bool setting_parse(const struct setting *setting, const char *text, struct setti
 		return parse_boolean(text, field);
 	case SETTING_NUMBER:
 		return parse_number(setting, text, field);
+	case SETTING_WIDE_NUMBER:
+		return parse_wide_number(setting, text, field);
 	case SETTING_CHOICE:
 		return parse_choice(setting, text, field);
 	case SETTING_TEXT:
@@ -130,8 +207,7 @@ bool setting_parse(const struct setting *setting, const char *text, struct setti
 	case SETTING_NAME:
 		return is_made_of(text, LETTERS_AND_DIGITS "_-=:.") && copy_text(text, field);
 	case SETTING_HOST:
-		return (is_ip_address(text) || is_made_of(text, LETTERS_AND_DIGITS "_-.")) &&
-		       copy_text(text, field);
+		return (is_ip_address(text) || is_host(text)) && copy_text(text, field);
 	case SETTING_IP_ADDRESS:
 		return is_ip_address(text) && copy_text(text, field);
 	case SETTING_IPV4_ADDRESS:
@@ -139,6 +215,8 @@ bool setting_parse(const struct setting *setting, const char *text, struct setti
 		return parse_ipv4(text, setting->type == SETTING_IPV4_PREFIX, field);
 	case SETTING_CPU_LIST:
 		return parse_cpu_list(text, field);
+	case SETTING_LISTENERS:
+		return parse_listeners(text, field);
 	}
 	UNREACHABLE();
 }
@@ -162,6 +240,14 @@ static void format_cpu_list(const struct cpu_list *list, char *text)
 		text += sprintf(text, "%s%u", i ? "," : "", list->cpus[i]);
 }
 
+/* It fits, as the text that it was parsed from did. */
+static void format_listeners(const struct listener_list *list, char *text)
+{
+	for (unsigned i = 0; i < list->count; i++)
+		text += sprintf(text, "%s%s:%s", i ? "," : "", list->listeners[i].name,
+				list->listeners[i].url);
+}
+
 void setting_format(const struct setting *setting, const struct settings *settings,
 		    char text[SETTING_TEXT_SIZE])
 {
@@ -175,6 +261,9 @@ void setting_format(const struct setting *setting, const struct settings *settin
 	case SETTING_NUMBER:
 		if (*(const uint32_t *)field >= setting->min)
 			sprintf(text, "%u", *(const uint32_t *)field);
+		break;
+	case SETTING_WIDE_NUMBER:
+		sprintf(text, "%" PRId64, *(const int64_t *)field);
 		break;
 	case SETTING_CHOICE:
 		copy_text(setting->choices[*(const uint32_t *)field], text);
@@ -192,6 +281,22 @@ void setting_format(const struct setting *setting, const struct settings *settin
 	case SETTING_CPU_LIST:
 		format_cpu_list(field, text);
 		break;
+	case SETTING_LISTENERS:
+		format_listeners(field, text);
+		break;
+	}
+}
+
+void choices_describe(const char *const *choices, char text[SETTING_EXPECTATION_SIZE])
+{
+	size_t len = 0;
+
+	for (size_t i = 0; choices[i]; i++) {
+		const char *separator = choices[i + 1] ? ", " : " or ";
+
+		len += (size_t)snprintf(text + len, SETTING_EXPECTATION_SIZE - len, "%s%s",
+					i ? separator : "", choices[i]);
+		ASSERT(len < SETTING_EXPECTATION_SIZE);
 	}
 }
 
@@ -207,14 +312,15 @@ void setting_expectation(const struct setting *setting, char text[SETTING_EXPECT
 		[SETTING_IPV4_PREFIX] =
 			"a host's IPv4 address and prefix length, as in 10.0.0.2/24",
 		[SETTING_CPU_LIST] = "up to 64 CPU numbers, as in 2-9 or 0,1,1",
+		[SETTING_LISTENERS] =
+			"up to 8 of name:pulsar://host:port, with commas between and no name twice",
 	};
 
-	if (setting->type == SETTING_NUMBER)
-		snprintf(text, SETTING_EXPECTATION_SIZE, "a whole number from %u to %u",
-			 setting->min, setting->max);
+	if (setting->type == SETTING_NUMBER || setting->type == SETTING_WIDE_NUMBER)
+		snprintf(text, SETTING_EXPECTATION_SIZE,
+			 "a whole number from %" PRId64 " to %" PRId64, setting->min, setting->max);
 	else if (setting->type == SETTING_CHOICE)
-		snprintf(text, SETTING_EXPECTATION_SIZE, "%s or %s", setting->choices[0],
-			 setting->choices[1]);
+		choices_describe(setting->choices, text);
 	else
 		snprintf(text, SETTING_EXPECTATION_SIZE, "%s", by_type[setting->type]);
 }

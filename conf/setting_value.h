@@ -4,7 +4,7 @@
 #include "conf/setting_table.h"
 #include "conf/settings.h"
 
-#define SETTING_EXPECTATION_SIZE 128
+#define SETTING_EXPECTATION_SIZE 192
 
 /* `text` is not empty. Returns whether it is valid; if not, the field may be partly written. */
 bool setting_parse(const struct setting *setting, const char *text, struct settings *settings);
@@ -15,6 +15,9 @@ void setting_format(const struct setting *setting, const struct settings *settin
 
 /* What is valid, such as "a whole number from 1 to 65535". */
 void setting_expectation(const struct setting *setting, char text[SETTING_EXPECTATION_SIZE]);
+
+/* "a, b or c", of a list that ends with NULL. */
+void choices_describe(const char *const *choices, char text[SETTING_EXPECTATION_SIZE]);
 
 /* Dotted decimal, of an address in host byte order. */
 void ipv4_format(uint32_t address, char text[static 16]);

@@ -2,12 +2,22 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <strings.h>
+#include <string.h>
 
 #include "dataplane/base/macros.h"
 
 #define BUNDLES_PER_SHARD 4
 #define PUBLISH_BYTES_PER_SHARD (64 * MIB)
+
+const char *const topic_type_names[] = { "non-partitioned", "partitioned", NULL };
+const char *const quota_policy_names[] = { "producer_request_hold", "producer_exception",
+					   "consumer_backlog_eviction", NULL };
+const char *const inactive_mode_names[] = { "delete_when_no_subscriptions",
+					    "delete_when_subscriptions_caught_up", NULL };
+const char *const schema_strategy_names[] = {
+	"UNDEFINED", "ALWAYS_INCOMPATIBLE", "ALWAYS_COMPATIBLE",  "BACKWARD",        "FORWARD",
+	"FULL",      "BACKWARD_TRANSITIVE", "FORWARD_TRANSITIVE", "FULL_TRANSITIVE", NULL,
+};
 
 uint32_t settings_partition_limit(const struct settings *settings)
 {
@@ -50,6 +60,15 @@ int settings_check_shard_ports(const struct settings *settings, unsigned shard_c
 				   "shardPortBase: the shards' ports, %u to %u, %s", first, last,
 				   obstacle);
 	return 0;
+}
+
+const struct advertised_listener *listener_list_find(const struct listener_list *list,
+						     const char *name)
+{
+	for (unsigned i = 0; i < list->count; i++)
+		if (strcmp(list->listeners[i].name, name) == 0)
+			return &list->listeners[i];
+	return NULL;
 }
 
 bool host_is_loopback(const char *host)

@@ -8,6 +8,12 @@
 
 #define SETTING_TEXT_SIZE 1024
 #define SETTING_MAX_CPUS 64
+#define SETTING_MAX_LISTENERS 8
+#define LISTENER_NAME_SIZE 64
+#define LISTENER_URL_SIZE 288
+
+#define KERNEL_LISTENER "kernel"
+#define BYPASS_LISTENER "bypass"
 
 /* These hold whatever the settings say. */
 #define PARTITIONS_LIMIT 100000
@@ -25,6 +31,17 @@ struct ipv4_setting {
 	uint8_t prefix_len;
 };
 
+/* One entry of advertisedListeners. */
+struct advertised_listener {
+	char name[LISTENER_NAME_SIZE];
+	char url[LISTENER_URL_SIZE]; /* pulsar://host:port */
+};
+
+struct listener_list {
+	unsigned count;
+	struct advertised_listener listeners[SETTING_MAX_LISTENERS];
+};
+
 /* The values of the choices, in the order in which the table spells them. */
 enum {
 	POLL_MODE_ADAPTIVE,
@@ -34,6 +51,30 @@ enum {
 	AUTO_CREATE_NON_PARTITIONED,
 	AUTO_CREATE_PARTITIONED,
 };
+enum {
+	QUOTA_POLICY_HOLD,
+	QUOTA_POLICY_EXCEPTION,
+	QUOTA_POLICY_EVICTION,
+};
+enum {
+	DELETE_WHEN_NO_SUBSCRIPTIONS,
+	DELETE_WHEN_CAUGHT_UP,
+};
+enum schema_strategy {
+	STRATEGY_UNDEFINED, /* Leaves it to the level above, so it is never in force. */
+	STRATEGY_ALWAYS_INCOMPATIBLE,
+	STRATEGY_ALWAYS_COMPATIBLE,
+	STRATEGY_BACKWARD,
+	STRATEGY_FORWARD,
+	STRATEGY_FULL,
+	STRATEGY_BACKWARD_TRANSITIVE,
+	STRATEGY_FORWARD_TRANSITIVE,
+	STRATEGY_FULL_TRANSITIVE,
+};
+
+/* Pulsar's spelling of each choice that a policy can also make. Each list ends with NULL. */
+extern const char *const topic_type_names[],
+	*const quota_policy_names[], *const inactive_mode_names[], *const schema_strategy_names[];
 
 /* setting_table.c has each field's key and meaning. What is unset is zero or empty. */
 struct settings {
@@ -47,6 +88,8 @@ struct settings {
 	uint32_t broker_port;
 	uint32_t web_port;
 	uint32_t shard_port_base;
+	struct listener_list advertised_listeners;
+	char internal_listener_name[SETTING_TEXT_SIZE];
 
 	struct cpu_list shard_cpus;
 	uint32_t poll_mode;
@@ -70,8 +113,45 @@ struct settings {
 	uint32_t max_unacked_per_consumer;
 	uint32_t max_unacked_per_subscription;
 
+	bool keeps_batch_index_acks;
+	uint32_t failover_delay_ms;
+	uint32_t max_parked_entries;
+	bool delays_delivery;
+	uint32_t delay_tick_ms;
+	int64_t max_delivery_delay_ms;
+	uint32_t max_delayed_entries;
+	bool evaluates_patterns;
+	uint32_t max_pattern_length;
+
+	bool deduplicates;
+	uint32_t dedup_max_producers;
+	uint32_t dedup_snapshot_entries;
+	uint32_t dedup_inactivity_minutes;
+
+	uint32_t schema_strategy;
+	bool auto_updates_schemas;
+	bool enforces_schemas;
+
+	int64_t retention_minutes, retention_mib;
+	uint32_t retention_check_seconds;
+	uint32_t ttl_seconds;
+	bool checks_quotas;
+	uint32_t quota_check_seconds;
+	int64_t quota_bytes, quota_seconds;
+	uint32_t quota_policy;
+	uint32_t subscription_expiry_minutes;
+	bool deletes_inactive_topics;
+	uint32_t inactive_check_seconds;
+	uint32_t inactive_mode;
+	uint32_t inactive_seconds;
+	bool deletes_inactive_partitioned_topics;
+	int64_t compaction_threshold_bytes;
+	bool compaction_keeps_keyless;
+	uint32_t idle_unload_seconds;
+
 	uint32_t publish_buffer_mib;
 	uint32_t reassembly_buffer_mib;
+	uint32_t send_buffer_mib;
 	uint32_t log_segment_mib;
 	uint32_t tail_cache_mib;
 	uint32_t read_cache_mib;
@@ -86,6 +166,10 @@ uint64_t settings_publish_bytes_per_shard(const struct settings *settings, unsig
 /* Returns 0, or -EINVAL if that many shard ports do not fit beside the other ports. */
 int settings_check_shard_ports(const struct settings *settings, unsigned shard_count,
 			       struct failure *failure);
+
+/* NULL if advertisedListeners has no such name. */
+const struct advertised_listener *listener_list_find(const struct listener_list *list,
+						     const char *name);
 
 /* `host` is a name or a numeric address. */
 bool host_is_loopback(const char *host);

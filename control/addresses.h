@@ -1,11 +1,8 @@
-/* The names of the broker's listeners, and the URLs that it gives out. */
+/* The URLs that the broker gives out. */
 #pragma once
 
 #include "conf/settings.h"
 #include "dataplane/client/client_config.h"
-
-#define KERNEL_LISTENER "kernel"
-#define BYPASS_LISTENER "bypass"
 
 struct addresses {
 	char kernel_url[URL_SIZE];

@@ -266,10 +266,11 @@ static void drain(struct broker *broker)
 	LOG_INFO("SIG%s: draining", sigabbrev_np(broker->stop.number));
 	process_limit_shutdown(broker->settings->shutdown_timeout_ms);
 	broker->api.draining = true;
+	control_plane_drain(broker->plane);
 	order_all_shards(broker, MAIL_DRAIN);
 
 	/* A deletion that is under way needs answers, which a stopped shard no longer gives. */
-	while (broker->api.open_calls || !registry_is_idle(broker->plane->registry))
+	while (broker->api.open_calls || !control_plane_is_idle(broker->plane))
 		control_loop_step(broker->loop);
 	order_all_shards(broker, MAIL_STOP);
 }
@@ -284,6 +285,7 @@ void broker_run(struct broker *broker)
 	};
 	storage_release_warnings(broker->storage);
 	shard_threads_run(broker->shards);
+	control_plane_start(broker->plane);
 	http_server_start(broker->web_server, api_handle_request, &broker->api);
 	http_server_start(broker->control_server, api_handle_request, &broker->api);
 	log_start(broker);

@@ -5,6 +5,9 @@
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 
+static const struct control_service *const services[] = { &discovery_service, &schema_service,
+							  &compaction_service, &upkeep_service };
+
 struct shard_query {
 	struct control_plane *plane;
 	unsigned shard;
@@ -29,14 +32,9 @@ static void answer_query(void *context, const struct topic_result *result)
 				       .partitions = result->partitions,
 				       .ledger_id = result->ledger_id,
 				       .epoch = ledger_ids_epoch(query->plane->ledger_ids) };
-	const struct settings *settings = query->plane->config.settings;
 
-	answer.policy = (struct topic_policy){
-		.creates_subscriptions = settings->auto_create_subscriptions,
-		.delays_delivery = true,
-		.max_unacked_per_consumer = settings->max_unacked_per_consumer,
-		.max_unacked_per_subscription = settings->max_unacked_per_subscription,
-	};
+	if (result->policies)
+		answer.policy = result->policies->shard;
 	mail_send(query->plane->config.loop->mailbox, query->shard,
 		  result->reason ? MAIL_WITH_TEXT(query->answer_type, &answer, result->reason)
 				 : MAIL(query->answer_type, &answer));
@@ -61,6 +59,33 @@ static void take_query(void *context, unsigned from, const struct mail *mail)
 	registry_submit(query->plane->registry, &name, &request, answer_query, query);
 }
 
+static int open_services(struct control_plane *plane, struct failure *failure)
+{
+	for (; plane->services_open < ARRAY_LEN(services); plane->services_open++) {
+		const struct control_service *service = services[plane->services_open];
+		int err = service->open ? service->open(plane, failure) : 0;
+
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+static void open_registry(struct control_plane *plane)
+{
+	struct control_loop *loop = plane->config.loop;
+
+	plane->orders = shard_orders_create(loop, &plane->bundles);
+	plane->errands = errands_create(loop, &plane->bundles);
+	plane->registry = registry_create(&(struct registry_config){
+		plane->config.settings, plane->config.store, &plane->bundles, plane->namespaces,
+		plane->ledger_ids, plane->orders, plane->reaper });
+	control_loop_on_mail(loop, MAIL_COUNT_PARTITIONS, take_query, plane);
+	control_loop_on_mail(loop, MAIL_RESOLVE_TOPIC, take_query, plane);
+	/* For the deletions that an earlier run left unfinished. */
+	reaper_wake(plane->reaper);
+}
+
 int control_plane_open(const struct control_plane_config *config, struct control_plane **plane,
 		       struct failure *failure)
 {
@@ -77,31 +102,65 @@ int control_plane_open(const struct control_plane_config *config, struct control
 	err = err
 		      ?: reaper_start(loop, config->store, config->drop_logs,
 				      config->drop_logs_context, &opened->reaper, failure);
-	if (err) {
-		control_plane_close(opened);
-		return err;
+	if (!err) {
+		open_registry(opened);
+		err = open_services(opened, failure);
 	}
-	opened->orders = shard_orders_create(loop, &opened->bundles);
-	opened->registry = registry_create(
-		&(struct registry_config){ config->settings, config->store, &opened->bundles,
-					   opened->ledger_ids, opened->orders, opened->reaper });
-	control_loop_on_mail(loop, MAIL_COUNT_PARTITIONS, take_query, opened);
-	control_loop_on_mail(loop, MAIL_RESOLVE_TOPIC, take_query, opened);
-	/* For the deletions that an earlier run left unfinished. */
-	reaper_wake(opened->reaper);
-	*plane = opened;
-	return 0;
+	if (err)
+		control_plane_close(opened);
+	else
+		*plane = opened;
+	return err;
+}
+
+void control_plane_start(struct control_plane *plane)
+{
+	for (unsigned i = 0; i < plane->services_open; i++)
+		if (services[i]->start)
+			services[i]->start(plane);
+}
+
+void control_plane_drain(struct control_plane *plane)
+{
+	if (plane->draining)
+		return;
+	plane->draining = true;
+	errands_drain(plane->errands);
+	for (unsigned i = 0; i < plane->services_open; i++)
+		if (services[i]->drain)
+			services[i]->drain(plane);
+}
+
+bool control_plane_is_idle(const struct control_plane *plane)
+{
+	for (unsigned i = 0; i < plane->services_open; i++)
+		if (services[i]->is_idle && !services[i]->is_idle(plane))
+			return false;
+	return registry_is_idle(plane->registry) && errands_are_idle(plane->errands);
+}
+
+static void close_registry_and_services(struct control_plane *plane)
+{
+	control_plane_drain(plane);
+	while (!control_plane_is_idle(plane))
+		control_loop_step(plane->config.loop);
+	/* This runs the loop too, so it comes before any handler's context is freed. */
+	reaper_stop(plane->reaper);
+	while (plane->services_open) {
+		const struct control_service *service = services[--plane->services_open];
+
+		if (service->close)
+			service->close(plane);
+	}
+	registry_destroy(plane->registry);
+	errands_destroy(plane->errands);
+	shard_orders_destroy(plane->orders);
 }
 
 void control_plane_close(struct control_plane *plane)
 {
-	if (plane->reaper) {
-		while (!registry_is_idle(plane->registry))
-			control_loop_step(plane->config.loop);
-		reaper_stop(plane->reaper);
-		registry_destroy(plane->registry);
-		shard_orders_destroy(plane->orders);
-	}
+	if (plane->registry)
+		close_registry_and_services(plane);
 	if (plane->namespaces)
 		namespaces_close(plane->namespaces);
 	if (plane->ledger_ids)

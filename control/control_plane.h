@@ -1,6 +1,7 @@
 /* The parts that know about tenants, namespaces and topics, joined up and answering the shards. */
 #pragma once
 
+#include "control/errands.h"
 #include "control/topics/namespaces.h"
 #include "control/topics/registry.h"
 
@@ -21,11 +22,58 @@ struct control_plane {
 	struct shard_orders *orders;
 	struct reaper *reaper;
 	struct registry *registry;
+	struct errands *errands;
+
+	/* Each service's own. */
+	struct discovery *discovery;
+	struct relay *relay;
+	struct schemas *schemas;
+	struct compactor *compactor;
+	struct upkeep *upkeep;
+	unsigned services_open;
+	bool draining;
 };
+
+/* A part that builds on the rest, and registers its own mail handlers. Any hook may be NULL. */
+struct control_service {
+	/*
+	 * Before the shards run; it may run the loop. Returns 0, or -errno with the cause in
+	 * `failure` and nothing left to close.
+	 */
+	int (*open)(struct control_plane *plane, struct failure *failure);
+	/* The shards are running. It never comes if the broker fails to start. */
+	void (*start)(struct control_plane *plane);
+	/*
+	 * The policies of `scope`, "tenant/namespace" or a whole topic's full name, are stored and
+	 * in force. Whoever changed them is answered after done(), which may run within the call.
+	 */
+	void (*policies_changed)(struct control_plane *plane, const char *scope,
+				 completion_fn *done, void *context);
+	/*
+	 * From now on it starts nothing of its own accord, but still answers mail. The shards
+	 * stop once all are idle, and what they send meanwhile must lead to no order or deletion.
+	 */
+	void (*drain)(struct control_plane *plane);
+	/* No call to the store, the registry, a worker or a shard is under way. */
+	bool (*is_idle)(const struct control_plane *plane);
+	/* It has drained and is idle, and no shard is running. */
+	void (*close)(struct control_plane *plane);
+};
+
+/* They open in this order, and close in the reverse. */
+extern const struct control_service discovery_service, schema_service, compaction_service,
+	upkeep_service;
 
 /* Runs the loop until it is ready. Returns 0, or -errno with the cause in `failure`. */
 int control_plane_open(const struct control_plane_config *config, struct control_plane **plane,
 		       struct failure *failure);
+
+/* Once the shards are running. */
+void control_plane_start(struct control_plane *plane);
+
+/* The first step of a shutdown. The shards may be stopped once it is idle. */
+void control_plane_drain(struct control_plane *plane);
+bool control_plane_is_idle(const struct control_plane *plane);
 
 /* No shard is running, and no order is unanswered. Runs the loop until its own work is done. */
 void control_plane_close(struct control_plane *plane);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+#include "control/policies/in_force.h"
 #include "control/process.h"
 #include "dataplane/base/heap.h"
 #include "dataplane/shard/poll_loop.h"
@@ -58,24 +59,12 @@ static struct shard_config configure_shard(const struct shard_threads *all, unsi
 		.publish_buffer_bytes = settings_publish_bytes_per_shard(settings, shard_count),
 		.reassembly_buffer_bytes = settings->reassembly_buffer_mib * MIB,
 	};
-	struct topic_config topics = {
-		.keeps_batch_index_acks = true,
-		.failover_delay_ms = 1000,
-		.max_parked_entries = DEFAULT_MAX_PARKED_ENTRIES,
-		.max_delayed_entries = DEFAULT_MAX_DELAYED_ENTRIES,
-		.dedup_max_producers = 10000,
-		.dedup_snapshot_entries = 1000,
-		.dedup_inactivity_ms = 21600000,
-		.retention_check_ms = 120000,
-		.quota_check_ms = 60000,
-		.idle_unload_ms = 60000,
-	};
 
 	return (struct shard_config){ .index = index,
 				      .mail = all->config.mail,
 				      .bundles = all->config.bundles,
 				      .clients = clients,
-				      .topics = topics };
+				      .topics = topic_config_of(settings) };
 }
 
 static void add_listener(struct shard_thread *self, struct listener_config listener)

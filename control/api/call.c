@@ -41,10 +41,10 @@ static int append_text(const char *text, size_t len, void *buffer)
 	return evbuffer_add(buffer, text, len);
 }
 
-static void reply_json(struct call *call, int status, json_t *value)
+void call_reply_status(struct call *call, int status, json_t *value)
 {
 	json_dump_callback(value, append_text, evhttp_request_get_output_buffer(call->request),
-			   JSON_COMPACT);
+			   JSON_COMPACT | JSON_ENCODE_ANY);
 	json_decref(value);
 	reply(call, status, JSON_TYPE);
 }
@@ -62,7 +62,7 @@ void call_reply_text(struct call *call, const char *text)
 
 void call_reply_json(struct call *call, json_t *value)
 {
-	reply_json(call, HTTP_OK, value);
+	call_reply_status(call, HTTP_OK, value);
 }
 
 void call_reply_json_text(struct call *call, struct evbuffer *text)
@@ -86,7 +86,7 @@ bool call_refuse(struct call *call, int status, const char *format, ...)
 		for (char *at = reason; *at; at++)
 			if (!name_is_text(at, 1))
 				*at = '?';
-	reply_json(call, status, json_pack("{s:s}", "reason", reason));
+	call_reply_status(call, status, json_pack("{s:s}", "reason", reason));
 	return false;
 }
 
@@ -156,4 +156,51 @@ bool call_needs_namespace(struct call *call)
 	return call_bundles(call, &count) ||
 	       call_refuse(call, HTTP_NOTFOUND, "namespace %s does not exist",
 			   call->full_namespace);
+}
+
+const struct settings *call_settings(const struct call *call)
+{
+	return call->api->plane->config.settings;
+}
+
+void call_submit(struct call *call, struct topic_request request, topic_done_fn *done)
+{
+	if (call_needs_namespace(call))
+		registry_submit(call->api->plane->registry, &call->topic, &request, done, call);
+}
+
+bool call_check_result(struct call *call, const struct topic_result *result)
+{
+	static const int statuses[] = {
+		[TOPIC_NOT_FOUND] = HTTP_NOTFOUND,
+		[TOPIC_CONFLICT] = HTTP_CONFLICT,
+		[TOPIC_NOT_ALLOWED] = HTTP_PRECONDITION_FAILED,
+		[TOPIC_IN_USE] = HTTP_PRECONDITION_FAILED,
+		[TOPIC_OVERLOADED] = HTTP_SERVUNAVAIL,
+		[TOPIC_STORE_FAILED] = HTTP_INTERNAL,
+	};
+
+	return result->status == TOPIC_OK || call_refuse(call, statuses[result->status], "%s: %s",
+							 call->topic.full, result->reason);
+}
+
+static int status_of_error(enum server_error error)
+{
+	switch (error) {
+	case SERVER_TOPIC_NOT_FOUND:
+		return HTTP_NOTFOUND;
+	case SERVER_NOT_ALLOWED:
+		return HTTP_BADMETHOD;
+	case SERVER_SERVICE_NOT_READY:
+		return HTTP_SERVUNAVAIL;
+	default:
+		return HTTP_INTERNAL;
+	}
+}
+
+bool call_check_errand(struct call *call, const struct errand_result *result)
+{
+	return result->error == SERVER_OK ||
+	       call_refuse(call, status_of_error(result->error), "%s: %s", call->topic.full,
+			   result->reason);
 }

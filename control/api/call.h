@@ -9,9 +9,11 @@
 #define CALL_MAX_SEGMENTS 10
 
 /* Those that libevent has no name for. */
+#define HTTP_ACCEPTED 202
 #define HTTP_NOT_ACCEPTABLE 406
 #define HTTP_CONFLICT 409
 #define HTTP_PRECONDITION_FAILED 412
+#define HTTP_UNPROCESSABLE 422
 
 struct call {
 	struct api *api;
@@ -24,7 +26,8 @@ struct call {
 	/* As far as the route has them. All are valid names. */
 	const char *scheme, *tenant, *namespace;
 	char full_namespace[2 * (NAME_PART_MAX + 1)];
-	struct topic_name topic;
+	struct topic_name topic; /* Persistent, if the route has no scheme. */
+	const char *argument;    /* The segment at {argument}, which may hold anything. */
 };
 
 struct call *call_open(struct api *api, struct evhttp_request *request);
@@ -35,14 +38,23 @@ bool call_read_body(struct call *call);
 bool call_read_flag(struct call *call, const char *parameter, bool *value);
 bool call_needs_namespace(struct call *call);
 
+bool call_check_result(struct call *call, const struct topic_result *result);
+bool call_check_errand(struct call *call, const struct errand_result *result);
+
+const struct settings *call_settings(const struct call *call);
+
+/* Asks the registry about the call's topic. done() gets the call as its context. */
+void call_submit(struct call *call, struct topic_request request, topic_done_fn *done);
+
 /* The namespace's bundles; NULL if it does not exist. */
 const struct bundle *call_bundles(const struct call *call, uint32_t *count);
 
 void call_reply_no_content(struct call *call);
 void call_reply_text(struct call *call, const char *text);
 
-/* Both take what they are given. */
+/* These take what they are given. */
 void call_reply_json(struct call *call, json_t *value);
+void call_reply_status(struct call *call, int status, json_t *value);
 void call_reply_json_text(struct call *call, struct evbuffer *text);
 
 /* With {"reason": ...}. Returns false. */

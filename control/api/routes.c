@@ -1,13 +1,6 @@
 #include "control/api/routes.h"
 
-#define NAMESPACE "{tenant}/{namespace}"
-#define TOPIC "{scheme}/" NAMESPACE "/{topic}"
-
-static const struct route {
-	enum evhttp_cmd_type method;
-	const char *pattern;
-	route_fn *handle;
-} routes[] = {
+static const struct route basic_routes[] = {
 	{ EVHTTP_REQ_GET, "admin/v2/brokers/health", route_health },
 	{ EVHTTP_REQ_GET, "admin/v2/brokers/version", route_version },
 	{ EVHTTP_REQ_GET, "admin/v2/clusters", route_list_clusters },
@@ -17,28 +10,32 @@ static const struct route {
 	{ EVHTTP_REQ_GET, "admin/v2/tenants/{tenant}", route_get_tenant },
 	{ EVHTTP_REQ_PUT, "admin/v2/tenants/{tenant}", route_create_tenant },
 	{ EVHTTP_REQ_GET, "admin/v2/namespaces/{tenant}", route_list_namespaces },
-	{ EVHTTP_REQ_PUT, "admin/v2/namespaces/" NAMESPACE, route_create_namespace },
-	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" NAMESPACE "/bundles", route_bundles },
+	{ EVHTTP_REQ_PUT, "admin/v2/namespaces/" ROUTE_NAMESPACE, route_create_namespace },
+	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" ROUTE_NAMESPACE "/bundles", route_bundles },
 
-	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" NAMESPACE "/topics", route_list_namespace_topics },
-	{ EVHTTP_REQ_GET, "admin/v2/{scheme}/" NAMESPACE, route_list_topics },
-	{ EVHTTP_REQ_GET, "admin/v2/{scheme}/" NAMESPACE "/partitioned",
+	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" ROUTE_NAMESPACE "/topics",
+	  route_list_namespace_topics },
+	{ EVHTTP_REQ_GET, "admin/v2/{scheme}/" ROUTE_NAMESPACE, route_list_topics },
+	{ EVHTTP_REQ_GET, "admin/v2/{scheme}/" ROUTE_NAMESPACE "/partitioned",
 	  route_list_partitioned_topics },
 
-	{ EVHTTP_REQ_PUT, "admin/v2/" TOPIC, route_create_topic },
-	{ EVHTTP_REQ_DELETE, "admin/v2/" TOPIC, route_delete_topic },
-	{ EVHTTP_REQ_GET, "admin/v2/" TOPIC "/partitions", route_count_partitions },
-	{ EVHTTP_REQ_PUT, "admin/v2/" TOPIC "/partitions", route_create_partitioned_topic },
-	{ EVHTTP_REQ_DELETE, "admin/v2/" TOPIC "/partitions", route_delete_partitioned_topic },
-	{ EVHTTP_REQ_GET, "lookup/v2/topic/" TOPIC, route_lookup },
-	{ EVHTTP_REQ_GET, "lookup/v2/topic/" TOPIC "/bundle", route_bundle_range },
+	{ EVHTTP_REQ_PUT, "admin/v2/" ROUTE_TOPIC, route_create_topic },
+	{ EVHTTP_REQ_DELETE, "admin/v2/" ROUTE_TOPIC, route_delete_topic },
+	{ EVHTTP_REQ_GET, "admin/v2/" ROUTE_TOPIC "/partitions", route_count_partitions },
+	{ EVHTTP_REQ_PUT, "admin/v2/" ROUTE_TOPIC "/partitions", route_create_partitioned_topic },
+	{ EVHTTP_REQ_DELETE, "admin/v2/" ROUTE_TOPIC "/partitions",
+	  route_delete_partitioned_topic },
+	{ 0 },
 };
+
+static const struct route *const route_tables[] = { basic_routes, lookup_routes, termination_routes,
+						    schema_routes, compaction_routes };
 
 /* The first segments of what a Pulsar broker serves. */
 static const char *const pulsar_roots[] = { "admin", "lookup", "topics", "metrics", "status.html" };
 
 struct captures {
-	const char *scheme, *tenant, *namespace, *topic;
+	const char *scheme, *tenant, *namespace, *topic, *argument;
 };
 
 static bool equals(const char *part, size_t len, const char *text)
@@ -59,6 +56,8 @@ static bool match_segment(const char *part, size_t len, const char *segment,
 		captures->namespace = segment;
 	else if (equals(part, len, "{topic}"))
 		captures->topic = segment;
+	else if (equals(part, len, "{argument}"))
+		captures->argument = segment;
 	else
 		return equals(part, len, segment);
 	return true;
@@ -96,6 +95,7 @@ static bool take_names(struct call *call, const struct captures *captures)
 	    !check_name_part(call, "namespace", captures->namespace))
 		return false;
 	call->scheme = captures->scheme;
+	call->argument = captures->argument;
 	call->tenant = captures->tenant;
 	call->namespace = captures->namespace;
 	if (call->namespace)
@@ -105,8 +105,8 @@ static bool take_names(struct call *call, const struct captures *captures)
 		return true;
 
 	/* A name that is cut short here is still too long to be valid. */
-	snprintf(text, sizeof(text), "%s://%s/%s", call->scheme, call->full_namespace,
-		 captures->topic);
+	snprintf(text, sizeof(text), "%s://%s/%s", call->scheme ?: "persistent",
+		 call->full_namespace, captures->topic);
 	return topic_name_parse(&call->topic, text, &failure) == 0 ||
 	       call_refuse(call, HTTP_PRECONDITION_FAILED, "%s", failure.text);
 }
@@ -154,6 +154,16 @@ static bool check_admission(struct call *call)
 	return true;
 }
 
+static const struct route *find_route(const struct call *call, enum evhttp_cmd_type method,
+				      struct captures *captures)
+{
+	for (size_t i = 0; i < ARRAY_LEN(route_tables); i++)
+		for (const struct route *route = route_tables[i]; route->handle; route++)
+			if (route->method == method && match(route->pattern, call, captures))
+				return route;
+	return NULL;
+}
+
 void api_handle_request(void *context, struct evhttp_request *request)
 {
 	enum evhttp_cmd_type method = evhttp_request_get_command(request);
@@ -162,13 +172,12 @@ void api_handle_request(void *context, struct evhttp_request *request)
 
 	if (!check_admission(call) || !call_read_target(call))
 		return;
-	for (const struct route *route = routes; route < routes + ARRAY_LEN(routes); route++) {
-		if (route->method != method || !match(route->pattern, call, &captures))
-			continue;
-		if (take_names(call, &captures) &&
-		    (method != EVHTTP_REQ_PUT || call_read_body(call)))
-			route->handle(call);
-		return;
-	}
-	refuse_route(call);
+
+	const struct route *route = find_route(call, method, &captures);
+	bool has_body = method == EVHTTP_REQ_PUT || method == EVHTTP_REQ_POST;
+
+	if (!route)
+		refuse_route(call);
+	else if (take_names(call, &captures) && (!has_body || call_read_body(call)))
+		route->handle(call);
 }

@@ -5,6 +5,20 @@
 
 typedef void route_fn(struct call *call);
 
+#define ROUTE_NAMESPACE "{tenant}/{namespace}"
+#define ROUTE_TOPIC "{scheme}/" ROUTE_NAMESPACE "/{topic}"
+
+/* The body of a PUT or a POST has been read by the time of handle(). */
+struct route {
+	enum evhttp_cmd_type method;
+	const char *pattern; /* Besides the captures above, it may have one {argument}. */
+	route_fn *handle;
+};
+
+/* Each is in the file of its name, and ends with an entry of zeros. */
+extern const struct route lookup_routes[], termination_routes[], schema_routes[],
+	compaction_routes[];
+
 /* broker_routes.c */
 route_fn route_health, route_version, route_list_clusters, route_counters;
 
@@ -17,4 +31,4 @@ route_fn route_list_topics, route_list_partitioned_topics, route_list_namespace_
 
 /* topic_routes.c */
 route_fn route_create_topic, route_create_partitioned_topic, route_count_partitions;
-route_fn route_delete_topic, route_delete_partitioned_topic, route_lookup, route_bundle_range;
+route_fn route_delete_topic, route_delete_partitioned_topic;

@@ -6,6 +6,8 @@
  *	/namespaces/TENANT/NAMESPACE  bundles, if the operator chose a number
  *	/topics/FULL_NAME             partitions (0: not partitioned), ledgers
  *	/deleted/FIRST_LEDGER_ID      a deleted topic's record, until its logs are dropped
+ *	/schemas/TENANT/NAMESPACE/TOPIC/VERSION  type, data, properties, timestamp; or deleted
+ *	/upkeep/...                   see control/upkeep
  */
 #pragma once
 

@@ -6,6 +6,7 @@
 
 #include "control/shard_orders.h"
 #include "control/topics/ledger_ids.h"
+#include "control/topics/namespaces.h"
 #include "control/topics/reaper.h"
 #include "control/topics/topic_rules.h"
 
@@ -19,6 +20,7 @@ struct registry_config {
 	const struct settings *settings;
 	struct metadata_store *store;
 	const struct bundle_directory *bundles;
+	const struct namespaces *namespaces;
 	struct ledger_ids *ledger_ids;
 	struct shard_orders *orders;
 	struct reaper *reaper;
@@ -27,6 +29,45 @@ struct registry_config {
 typedef void topic_done_fn(void *context, const struct topic_result *result);
 
 struct registry;
+struct topic_deletion;
+
+/* Lent for the call. */
+struct topic_event {
+	const struct topic_name *name; /* The whole topic's, except in resolved(). */
+	uint32_t partitions;           /* Of the whole topic. 0: it is not partitioned. */
+	uint64_t ledger_id;            /* Of the partition that is named, or else of the first. */
+	const struct policies_in_force *policies;
+};
+
+typedef void topic_event_fn(void *context, const struct topic_event *event);
+
+/*
+ * Any hook may be NULL. Each runs within the topic's turn, before the request is answered, so a
+ * request that it makes about that topic is served afterwards.
+ */
+struct topic_observer {
+	topic_event_fn *created;
+	topic_event_fn *deleted;
+	/* A shard is about to load this partition, or this topic that has none. */
+	topic_event_fn *resolved;
+	/* A commit has failed, so the store may or may not have the topic. */
+	topic_event_fn *in_doubt;
+	/*
+	 * The partitions are unloaded and stay so. The deletion waits for topic_deletion_proceed().
+	 * Then comes deleted() or, if it failed, kept(). An observer that a failure came before
+	 * gets none of the three.
+	 */
+	void (*deleting)(void *context, const struct topic_event *event,
+			 struct topic_deletion *deletion);
+	topic_event_fn *kept;
+	void *context;
+};
+
+/* Copies a change, which is committed together with the removal of the topic's record. */
+void topic_deletion_add(struct topic_deletion *deletion, const struct metadata_entry *change);
+
+/* May be called within deleting(). A `cause` that is not NULL fails the deletion. */
+void topic_deletion_proceed(struct topic_deletion *deletion, const char *cause);
 
 struct registry *registry_create(const struct registry_config *config);
 
@@ -34,6 +75,9 @@ struct registry *registry_create(const struct registry_config *config);
 void registry_destroy(struct registry *registry);
 
 bool registry_is_idle(const struct registry *registry);
+
+/* At start-up. Copies the observer, whose context must last for as long as requests are made. */
+void registry_observe(struct registry *registry, const struct topic_observer *observer);
 
 /* Copies the name and the request. done() may run within this call. */
 void registry_submit(struct registry *registry, const struct topic_name *name,

@@ -1,6 +1,7 @@
 #include "control/topics/topic_record.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "dataplane/base/assert.h"
@@ -26,6 +27,12 @@ char *topic_record_encode(const struct topic_record *record)
 	}
 	return metadata_encode(json_pack("{s:I,s:o}", "partitions", (json_int_t)record->partitions,
 					 "ledgers", ledgers));
+}
+
+char *topic_record_bury(const struct topic_record *record, char key[RECORD_KEY_SIZE])
+{
+	snprintf(key, RECORD_KEY_SIZE, DELETED_PREFIX "%" PRIu64, record->ledgers[0].first);
+	return topic_record_encode(record);
 }
 
 static bool read_fields(json_t *fields, struct topic_record *record)

@@ -19,6 +19,9 @@ void topic_record_key(const char *name, char key[RECORD_KEY_SIZE]);
 /* The caller frees the text. */
 char *topic_record_encode(const struct topic_record *record);
 
+/* Likewise the tombstone that has the reaper drop its logs, and the key for that. */
+char *topic_record_bury(const struct topic_record *record, char key[RECORD_KEY_SIZE]);
+
 /* Returns 0, or -EBADMSG with the cause in `failure`. */
 int topic_record_decode(const struct metadata_entry *entry, struct topic_record *record,
 			struct failure *failure);

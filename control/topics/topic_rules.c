@@ -45,7 +45,7 @@ static struct topic_decision for_absent_partition(enum topic_verb verb, bool may
 	/* The client goes on to its producer or consumer, whose refusal says what is wrong. */
 	if (verb == TOPIC_COUNT && may_create)
 		return answer(0, 0);
-	if (verb == TOPIC_COUNT || verb == TOPIC_DELETE)
+	if (verb != TOPIC_RESOLVE && verb != TOPIC_CREATE)
 		return refuse_missing();
 	if (base_is_partitioned)
 		return refuse(TOPIC_NOT_ALLOWED, "the partitioned topic has no such partition");
@@ -59,6 +59,8 @@ static struct topic_decision for_present_topic(const struct topic_request *reque
 	switch (request->verb) {
 	case TOPIC_COUNT:
 		return answer(record->partitions, 0);
+	case TOPIC_INSPECT:
+		return answer(record->partitions, topic_record_ledger_id(record, 0));
 	case TOPIC_RESOLVE:
 		if (record->partitions)
 			return refuse(TOPIC_NOT_ALLOWED,
@@ -80,7 +82,7 @@ static struct topic_decision for_present_topic(const struct topic_request *reque
 	UNREACHABLE();
 }
 
-static struct topic_decision for_absent_topic(const struct settings *settings,
+static struct topic_decision for_absent_topic(const struct auto_creation *auto_creation,
 					      const struct topic_request *request, bool may_create,
 					      const struct topic_name *name)
 {
@@ -90,17 +92,17 @@ static struct topic_decision for_absent_topic(const struct settings *settings,
 		return refuse_missing();
 	if (request->verb == TOPIC_RESOLVE)
 		return create(0);
-	if (settings->auto_create_type == AUTO_CREATE_PARTITIONED && may_be_partitioned(name))
-		return create(settings->default_partitions);
+	if (auto_creation->partitions && may_be_partitioned(name))
+		return create(auto_creation->partitions);
 	return answer(0, 0);
 }
 
-struct topic_decision topic_decide(const struct settings *settings,
+struct topic_decision topic_decide(const struct auto_creation *auto_creation,
 				   const struct topic_request *request,
 				   const struct topic_name *base, int32_t partition,
 				   const struct topic_record *record)
 {
-	bool may_create = request->may_create && settings->auto_create_topics;
+	bool may_create = request->may_create && auto_creation->allowed;
 	uint32_t partitions = record ? record->partitions : 0;
 
 	if (request->verb == TOPIC_CREATE && request->partitions &&
@@ -109,7 +111,7 @@ struct topic_decision topic_decide(const struct settings *settings,
 						 "'" TOPIC_PARTITION_INFIX "'");
 	if (partition < 0)
 		return record ? for_present_topic(request, record)
-			      : for_absent_topic(settings, request, may_create, base);
+			      : for_absent_topic(auto_creation, request, may_create, base);
 	if ((uint32_t)partition < partitions)
 		return for_present_partition(request->verb,
 					     topic_record_ledger_id(record, (uint32_t)partition));

@@ -1,7 +1,7 @@
 /* What a request about a topic should lead to, given what exists. No I/O. */
 #pragma once
 
-#include "conf/settings.h"
+#include "control/policies/in_force.h"
 #include "control/topics/topic_record.h"
 #include "dataplane/wire/topic_name.h"
 
@@ -9,6 +9,7 @@ struct topic_request {
 	enum topic_verb {
 		TOPIC_COUNT,   /* How many partitions has it? */
 		TOPIC_RESOLVE, /* Which log is it? */
+		TOPIC_INSPECT, /* Does it exist, and under which policies? Never creates. */
 		TOPIC_CREATE,
 		TOPIC_DELETE,
 	} verb;
@@ -16,6 +17,13 @@ struct topic_request {
 	uint32_t partitions; /* CREATE: 0 for a non-partitioned topic. */
 	bool partitioned;    /* DELETE: the kind that the caller means. */
 	bool force;          /* DELETE: evict producers and consumers. */
+	/* DELETE: only the logs go, for empty ones. The count, schemas and policies stay. */
+	bool keeps_count;
+	/*
+	 * DELETE, optional. Asked with done()'s context once every partition is unloaded and none
+	 * can load. False ends the request with TOPIC_IN_USE.
+	 */
+	bool (*confirm)(void *context, uint32_t partitions);
 };
 
 enum topic_status {
@@ -33,7 +41,13 @@ struct topic_result {
 	/* A constant. It quotes no name, as Go clients search the text for the names of errors. */
 	const char *reason;
 	uint32_t partitions;
-	uint64_t ledger_id;
+	uint64_t ledger_id; /* For a partitioned topic that is inspected, its first partition's. */
+	/*
+	 * Lent for the callback. COUNT, RESOLVE and INSPECT have them unless the namespace is
+	 * missing, the registry is overloaded or the store failed. A missing topic has its
+	 * namespace's.
+	 */
+	const struct policies_in_force *policies;
 };
 
 struct topic_decision {
@@ -49,7 +63,7 @@ struct topic_decision {
  * The request names `base` itself, with a `partition` of -1, or that partition of it. `record` is
  * the base's, and NULL if it has none.
  */
-struct topic_decision topic_decide(const struct settings *settings,
+struct topic_decision topic_decide(const struct auto_creation *auto_creation,
 				   const struct topic_request *request,
 				   const struct topic_name *base, int32_t partition,
 				   const struct topic_record *record);

@@ -73,6 +73,12 @@ static void act_as_shard(void *context, unsigned from, const struct mail *mail)
 		return;
 	}
 
+	if (mail->type != MAIL_CHECK_UNUSED && mail->type != MAIL_UNLOAD_TOPIC) {
+		assert_non_null(rig->on_other_mail);
+		rig->on_other_mail(rig, rig->running_shard, mail);
+		return;
+	}
+
 	const struct shard_order *order = mail->head;
 	struct topic_name name = parse(mail->tail);
 	unsigned owner = bundle_map_find(bundle_directory_peek(&rig->plane->bundles), &name)->shard;
@@ -90,6 +96,7 @@ static bool step_shards(struct loop_source *source)
 	bool busy = false;
 
 	for (unsigned i = 0; i < RIG_SHARDS; i++) {
+		rig->running_shard = i;
 		busy |= mail_receive(rig->shards[i]);
 		busy |= mail_flush(rig->shards[i]);
 	}
@@ -154,7 +161,7 @@ void rig_run_until(struct rig *rig, const bool *flag)
 
 void rig_settle(struct rig *rig)
 {
-	while (!registry_is_idle(rig->plane->registry) || !reaper_is_idle(rig->plane->reaper))
+	while (!control_plane_is_idle(rig->plane) || !reaper_is_idle(rig->plane->reaper))
 		control_loop_step(rig->loop);
 }
 

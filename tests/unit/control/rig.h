@@ -34,8 +34,12 @@ struct rig {
 	struct mail_network *mail;
 	struct mailbox *shards[RIG_SHARDS];
 	struct loop_source shard_source;
+	unsigned running_shard;
 	const char *topic_in_use;
 	unsigned checks, unloads;
+	/* Plays the shard for mail of any other type. */
+	void (*on_other_mail)(struct rig *rig, unsigned shard, const struct mail *mail);
+	void *context; /* The test's own. */
 };
 
 /* cmocka's set-up and teardown. The state is a started rig. */
@@ -48,7 +52,7 @@ int rig_restart(struct rig *rig, struct failure *failure);
 
 void rig_run_until(struct rig *rig, const bool *flag);
 
-/* Runs until the registry and the reaper are idle. */
+/* Runs until the control plane and its reaper are idle. */
 void rig_settle(struct rig *rig);
 
 void rig_submit(struct rig *rig, const char *topic, struct topic_request request,

@@ -1,0 +1,5 @@
+#include "control/api/routes.h"
+
+const struct route termination_routes[] = {
+	{ 0 },
+};

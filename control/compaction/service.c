@@ -1,0 +1,3 @@
+#include "control/control_plane.h"
+
+const struct control_service compaction_service = { 0 };
