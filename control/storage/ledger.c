@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "control/storage/inventory.h"
-#include "dataplane/store/local/cursor_changes.h"
+#include "dataplane/store/local/changes.h"
 
 #define LEDGER_ROW_BYTES 56 /* The header. A longer one has fields that may be ignored. */
 #define EXTENT_ROW_BYTES 40
@@ -56,7 +56,8 @@ static struct extent decode_extent(uint64_t first_entry, const uint8_t *value)
 	return (struct extent){ .first_entry = first_entry,
 				.segment = load_le64(value),
 				.count = load_le32(value + 8),
-				.slots_offset = load_le32(value + 12) };
+				.slots_offset = load_le32(value + 12),
+				.bytes = load_le64(value + 32) };
 }
 
 static void count_extent(struct inventory *inventory, uint64_t segment_id, int change)
@@ -82,7 +83,7 @@ static void add_extent(struct inventory *inventory, struct ledger *ledger,
 	store_le32(value + 12, extent->slots_offset);
 	store_le64(value + 16, checkpoint->messages);
 	store_le64(value + 24, checkpoint->last_time_ms);
-	store_le64(value + 32, checkpoint->added_bytes);
+	store_le64(value + 32, extent->bytes);
 	count_extent(inventory, extent->segment, 1);
 	ledger->end_entry = extent_end(extent);
 	ledger->messages = checkpoint->messages;
@@ -100,6 +101,7 @@ struct extent_scan {
 	struct ledger *ledger;
 	struct fifo *extents;
 	uint64_t next_entry;
+	uint64_t bytes;
 	bool is_damaged;
 };
 
@@ -116,7 +118,9 @@ static bool load_extent(void *context, uint64_t id, uint64_t first_entry, const 
 	scan->ledger->messages = load_le64(value + 16);
 	scan->ledger->last_time_ms = load_le64(value + 24);
 	if (scan->extents)
-		*(struct extent *)fifo_push(scan->extents) = extent;
+		*(struct log_extent *)fifo_push(scan->extents) =
+			(struct log_extent){ extent, scan->bytes };
+	scan->bytes += extent.bytes;
 	return !scan->is_damaged;
 }
 
@@ -124,7 +128,7 @@ static bool load_extent(void *context, uint64_t id, uint64_t first_entry, const 
 static int load_extents(struct inventory *inventory, struct ledger *ledger, struct fifo *extents,
 			struct failure *failure)
 {
-	struct extent_scan scan = { ledger, extents, ledger->first_entry, false };
+	struct extent_scan scan = { ledger, extents, ledger->first_entry, 0, false };
 	int err = inventory_scan(inventory, row_key(ROW_EXTENT, 2, ledger->id, ledger->first_entry),
 				 EXTENT_ROW_BYTES, load_extent, &scan, failure);
 
@@ -189,26 +193,25 @@ void ledger_free(struct ledger *ledger)
 
 static bool merge_cursor_changes(struct ledger *ledger, const struct scratch *changes)
 {
-	struct cds_list_head cursors;
+	struct log state;
 
-	CDS_INIT_LIST_HEAD(&cursors);
-	bool fits = cursors_apply(&cursors, &ledger->cursors) && cursors_apply(&cursors, changes);
+	state_init(&state);
+	bool fits = state_apply(&state, &ledger->cursors) && state_apply(&state, changes);
 
 	if (fits) {
 		scratch_clear(&ledger->cursors);
-		cursors_encode(&ledger->cursors, &cursors);
+		state_encode(&ledger->cursors, &state);
 	}
-	cursors_clear(&cursors);
+	state_clear(&state);
 	return fits;
 }
 
 int ledger_checkpoint(struct inventory *inventory, struct ledger *ledger,
 		      const struct checkpoint *checkpoint, struct failure *failure)
 {
-	bool changes_row = checkpoint->cursor_changes.len || checkpoint->trimmed.count;
+	bool changes_row = checkpoint->changes.len || checkpoint->trimmed.count;
 
-	if (checkpoint->cursor_changes.len &&
-	    !merge_cursor_changes(ledger, &checkpoint->cursor_changes))
+	if (checkpoint->changes.len && !merge_cursor_changes(ledger, &checkpoint->changes))
 		return failure_set(failure, -EBADMSG,
 				   "the cursor records of ledger %lu do not fit its checkpoint",
 				   ledger->id);
@@ -267,7 +270,7 @@ static bool drop_released(void *context, uint64_t id, uint64_t second, const uin
 {
 	struct inventory *inventory = context;
 	const struct segment *segment = idmap_get_pointer(&inventory->segments, load_le64(value));
-	struct fifo extents = FIFO_OF(struct extent);
+	struct fifo extents = FIFO_OF(struct log_extent);
 	struct failure failure;
 	struct ledger *ledger;
 
@@ -334,25 +337,38 @@ static bool drop_extent_row(void *context, uint64_t id, uint64_t first_entry, co
 	return is_dropped(drop, id);
 }
 
+static int drop_rows(struct drop *drop, struct failure *failure)
+{
+	struct inventory *inventory = drop->inventory;
+	struct ledger *open;
+
+	/* An abandoned ledger may have records and yet no row. */
+	for (uint32_t at = 0; (open = idmap_next_pointer(&inventory->open_ledgers, &at));)
+		if (is_dropped(drop, open->id))
+			bury(inventory, open->id);
+	int err = inventory_scan(inventory, row_key(ROW_LEDGER, 1, drop->first, 0), 0,
+				 drop_ledger_row, drop, failure);
+
+	return err
+		       ?: inventory_scan(inventory, row_key(ROW_EXTENT, 2, drop->first, 0),
+					 EXTENT_ROW_BYTES, drop_extent_row, drop, failure);
+}
+
 int ledgers_drop(struct inventory *inventory, uint64_t first, uint64_t count,
 		 struct failure *failure)
 {
 	struct drop drop = { inventory, first, count };
+	struct drop compacted = { inventory, COMPACTED_LEDGER(first), count };
 	struct ledger *open;
 
 	for (uint32_t at = 0; (open = idmap_next_pointer(&inventory->open_ledgers, &at));)
-		if (is_dropped(&drop, open->id) && !open->is_abandoned)
+		if ((is_dropped(&drop, open->id) || is_dropped(&compacted, open->id)) &&
+		    !open->is_abandoned)
 			return failure_set(failure, -EBUSY, "ledger %lu is still open", open->id);
-	/* An abandoned ledger may have records and yet no row. */
-	for (uint32_t at = 0; (open = idmap_next_pointer(&inventory->open_ledgers, &at));)
-		if (is_dropped(&drop, open->id))
-			bury(inventory, open->id);
-	int err = inventory_scan(inventory, row_key(ROW_LEDGER, 1, first, 0), 0, drop_ledger_row,
-				 &drop, failure);
+	int err = drop_rows(&drop, failure);
 
-	if (!err)
-		err = inventory_scan(inventory, row_key(ROW_EXTENT, 2, first, 0), EXTENT_ROW_BYTES,
-				     drop_extent_row, &drop, failure);
+	if (!err && !is_dropped(&drop, compacted.first))
+		err = drop_rows(&compacted, failure);
 	if (err)
 		inventory_fail(inventory, err, failure);
 	return inventory_commit(inventory, failure);

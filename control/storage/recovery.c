@@ -104,9 +104,8 @@ static int save_checkpoint(struct replay *replay, struct replayed_ledger *replay
 	int err =
 		ledger_checkpoint(replay->inventory, replayed->ledger, checkpoint, replay->failure);
 
-	scratch_clear(&checkpoint->cursor_changes);
-	checkpoint->added.count = 0;
-	checkpoint->added_bytes = 0;
+	scratch_clear(&checkpoint->changes);
+	checkpoint->added = (struct extent){ 0 };
 	return err;
 }
 
@@ -118,6 +117,7 @@ static int save_extent(struct replay *replay, struct replayed_ledger *replayed, 
 		.segment = replay->segment->id,
 		.count = replayed->slots.len / INDEX_SLOT_BYTES,
 		.slots_offset = offset + RECORD_HEADER_BYTES,
+		.bytes = replayed->checkpoint.added.bytes,
 	};
 	scratch_clear(&replayed->slots);
 	return save_checkpoint(replay, replayed, offset);
@@ -133,10 +133,10 @@ static int replay_entry(struct replay *replay, struct replayed_ledger *replayed,
 	if (record->entry_id != end_entry + replayed->slots.len / INDEX_SLOT_BYTES)
 		return damaged_at(replay, offset, "entries before this one are missing");
 	index_slot_encode(scratch_extend(&replayed->slots, INDEX_SLOT_BYTES), offset,
-			  record_size(record->body.len));
+			  record->body.len);
 	replayed->checkpoint.epoch = record->epoch;
 	replayed->checkpoint.messages = record->body.messages_before + record->body.messages;
-	replayed->checkpoint.added_bytes += record->body.len;
+	replayed->checkpoint.added.bytes += record->body.len;
 	replayed->checkpoint.last_time_ms = record->body.time_ms;
 	return 0;
 }
@@ -167,12 +167,11 @@ static int replay_record(void *context, const struct record *record, uint32_t of
 	switch (record->kind) {
 	case RECORD_ENTRY:
 		return replay_entry(replay, replayed, record, offset);
-	case RECORD_CURSORS:
+	case RECORD_CHANGES:
 		if (is_covered(replayed->ledger, record->epoch, replay->segment->id, offset))
 			return 0;
 		replayed->checkpoint.epoch = record->epoch;
-		scratch_append(&replayed->checkpoint.cursor_changes, record->body.bytes,
-			       record->body.len);
+		scratch_append(&replayed->checkpoint.changes, record->body.bytes, record->body.len);
 		return 0;
 	case RECORD_INDEX:
 		if (record->entry_id < replayed->ledger->end_entry)
@@ -303,7 +302,7 @@ static int recover_segment(struct inventory *inventory, struct segment *segment,
 	for (uint32_t at = 0; (replayed = idmap_next_pointer(&replay.ledgers, &at));) {
 		if (replayed->ledger)
 			ledger_free(replayed->ledger);
-		scratch_clear(&replayed->checkpoint.cursor_changes);
+		scratch_clear(&replayed->checkpoint.changes);
 		scratch_clear(&replayed->slots);
 		free(replayed);
 	}

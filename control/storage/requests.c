@@ -29,6 +29,12 @@ static int open_log(struct inventory *inventory, struct storage_request *request
 	err = err ?: ledger_load(inventory, request->id, &ledger, &loaded->extents, failure);
 	if (err)
 		return err;
+	if (!state_apply(&loaded->state, &ledger->cursors)) {
+		ledger_free(ledger);
+		return failure_set(failure, -EIO,
+				   "the catalogue's cursors for ledger %lu are damaged",
+				   request->id);
+	}
 	idmap_put_pointer(&inventory->open_ledgers, ledger->id, ledger);
 	/* Recovery orders a ledger's records by epoch, so no two openings write the same one. */
 	loaded->epoch = MAX(loaded->epoch, ledger->epoch + 1);
@@ -36,7 +42,6 @@ static int open_log(struct inventory *inventory, struct storage_request *request
 	loaded->end_entry = ledger->end_entry;
 	loaded->messages = ledger->messages;
 	loaded->last_time_ms = ledger->last_time_ms;
-	scratch_append(&loaded->cursors, ledger->cursors.bytes, ledger->cursors.len);
 	return 0;
 }
 
@@ -69,7 +74,7 @@ static void checkpoint_log(struct inventory *inventory, const struct storage_req
 	struct segment *segment =
 		idmap_get_pointer(&inventory->segments, checkpoint->covered_segment);
 
-	if (segment && (checkpoint->added.count || checkpoint->cursor_changes.len)) {
+	if (segment && (checkpoint->added.count || checkpoint->changes.len)) {
 		segment->checkpointed_end = checkpoint->covered_offset;
 		inventory_segment_changed(inventory, segment);
 	}
@@ -151,6 +156,9 @@ static int serve(struct inventory *inventory, struct storage_request *request,
 		return open_segment(inventory, request, failure);
 	case STORAGE_CLOSE_SEGMENT:
 		close_segment(inventory, request);
+		break;
+	case STORAGE_FREE_STATE:
+		state_clear(&request->loaded.state);
 		break;
 	}
 	return 0;

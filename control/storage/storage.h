@@ -17,6 +17,7 @@ struct storage_config {
 	/* One per shard, rung when the storage thread has answered it. */
 	struct doorbell *const *doorbells;
 	size_t segment_bytes;
+	uint64_t rollover_us;
 	/* Each per shard: recent appends, and what was read back from disk. */
 	size_t tail_cache_bytes;
 	size_t read_cache_bytes;
@@ -48,8 +49,9 @@ int storage_attach_disk(struct storage *storage, unsigned shard, struct disk *di
 			struct log_store **store, struct failure *failure);
 
 /*
- * Durably forgets `count` logs that are closed and will never be opened again. It blocks, on any
- * thread but a poll core. Repeating it is harmless, and so is naming a log that was never opened.
+ * Durably forgets `count` logs, and their compacted ones, that are closed for good. It blocks, on
+ * any thread but a poll core. Repeating it is harmless, and so is naming a log that was never
+ * opened.
  */
 int storage_drop_logs(struct storage *storage, uint64_t first_ledger_id, uint64_t count,
 		      struct failure *failure);

@@ -197,10 +197,10 @@ static inline const struct log_note *log_find_note(const struct log *log, const 
 }
 
 /*
- * Copies both. Like an acknowledgment, the change shows at once, is cheap, and is durable within
- * LOG_ACK_SYNC_US; changes to one key may merge meanwhile. A crash that keeps it also keeps every
- * earlier append and change to this log, or a later value of the same note. The owner bounds the
- * number of notes.
+ * Copies both; `value` is not NULL, even if `len` is 0. Like an acknowledgment, the change shows at
+ * once, is cheap, and is durable within LOG_ACK_SYNC_US; changes to one key may merge meanwhile. A
+ * crash that keeps it also keeps every earlier append and change to this log, or a later value of
+ * the same note. The owner bounds the number of notes.
  */
 static inline void log_put_note(struct log *log, const char *key, const void *value, uint32_t len)
 {

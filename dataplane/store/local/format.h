@@ -72,7 +72,7 @@ bool commit_header_decode(const uint8_t *from, uint64_t generation, uint32_t off
 
 enum record_kind {
 	RECORD_ENTRY = 1,
-	RECORD_CURSORS = 2, /* See cursor_changes.h. */
+	RECORD_CHANGES = 2, /* See changes.h. */
 	RECORD_INDEX = 3,   /* A slot for each of a ledger's entries from `entry_id` on. */
 	RECORD_SEAL = 4,    /* Ends the segment. */
 };
@@ -122,15 +122,21 @@ struct span {
 	uint32_t len;
 };
 
-static inline void index_slot_encode(uint8_t *to, uint32_t offset, uint32_t size)
+static inline void index_slot_encode(uint8_t *to, uint32_t offset, uint32_t body_len)
 {
 	store_le32(to, offset);
-	store_le32(to + 4, size);
+	store_le32(to + 4, body_len);
 }
 
+static inline uint32_t index_slot_body_len(const uint8_t *from)
+{
+	return load_le32(from + 4);
+}
+
+/* Where the record is. */
 static inline struct span index_slot_decode(const uint8_t *from, uint64_t segment)
 {
-	return (struct span){ segment, load_le32(from), load_le32(from + 4) };
+	return (struct span){ segment, load_le32(from), record_size(index_slot_body_len(from)) };
 }
 
 /* A run of one ledger's entries in one segment. */
@@ -138,10 +144,25 @@ struct extent {
 	uint64_t first_entry;
 	uint64_t segment;
 	uint32_t count;
-	uint32_t slots_offset; /* The body of its index record. */
+	uint32_t slots_offset; /* Its first slot, in an index record. */
+	uint64_t bytes;        /* Of its entries' bodies. */
 };
 
 static inline uint64_t extent_end(const struct extent *extent)
 {
 	return extent->first_entry + extent->count;
+}
+
+/* Its entries from `entry_id` on, which is one of them, with an even share of its bytes. */
+static inline struct extent extent_from(const struct extent *extent, uint64_t entry_id)
+{
+	uint32_t skipped = entry_id - extent->first_entry;
+
+	return (struct extent){
+		.first_entry = entry_id,
+		.segment = extent->segment,
+		.count = extent->count - skipped,
+		.slots_offset = extent->slots_offset + skipped * INDEX_SLOT_BYTES,
+		.bytes = extent->bytes - extent->bytes * skipped / extent->count,
+	};
 }

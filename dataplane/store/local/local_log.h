@@ -4,6 +4,8 @@
 #include "dataplane/store/local/read_cache.h"
 #include "dataplane/store/local/writer.h"
 
+#define SLOTS_PER_SUM 64
+
 enum log_state {
 	LOG_OPENING,
 	LOG_OPEN,
@@ -25,13 +27,16 @@ struct local_log {
 
 	struct fifo extents; /* Those whose index is in a segment. */
 	uint32_t extent_hint;
-	struct scratch slots;   /* The index of the newest entries, which follow the extents. */
-	uint64_t slotted_bytes; /* Of those entries' bodies. */
+	struct scratch slots;     /* The index of the newest entries, which follow the extents. */
+	uint64_t slotted_bytes;   /* Of those entries' bodies. */
+	struct scratch slot_sums; /* `slotted_bytes` after each SLOTS_PER_SUM of them. */
 	uint64_t trim_below;
 
-	struct scratch cursor_changes; /* In records that no checkpoint covers. */
-	uint64_t ticket;               /* Counts changes to cursors. */
+	struct scratch changes; /* In records that no checkpoint covers. */
+	uint64_t ticket;        /* Counts changes to cursors and notes. */
 	uint64_t written_ticket;
+	struct cds_list_head unsaved_notes; /* It owns the deleted ones among them. */
+	uint32_t unsaved_note_bytes;
 
 	/* Its newest mark: the commit, and its number among all marks. */
 	uint64_t mark_commit;
@@ -68,7 +73,7 @@ struct local_store {
 	/* Of logs. */
 	struct cds_list_head open;
 	struct cds_list_head in_segment; /* With records that no checkpoint covers. */
-	struct cds_list_head unsaved;    /* With acknowledgments that are in no record. */
+	struct cds_list_head unsaved;    /* With changes that are in no record. */
 	struct cds_list_head syncing;    /* The same, and somebody waits for them. */
 	struct cds_list_head trimmable;
 
@@ -101,20 +106,47 @@ static inline uint64_t first_slot_entry(const struct local_log *log)
 	return log->log.next_entry - log->slots.len / INDEX_SLOT_BYTES;
 }
 
-/* log_write.c */
-uint64_t local_log_append(struct log *base, const struct log_entry *entry);
+static inline struct log_extent *log_extent_at(const struct local_log *log, uint32_t index)
+{
+	return fifo_at(&log->extents, index);
+}
+
+/* The `bytes_before` of the entry that follows the extents. */
+static inline uint64_t extent_bytes_end(const struct local_log *log)
+{
+	if (!log->extents.count)
+		return 0;
+	const struct log_extent *last = log_extent_at(log, log->extents.count - 1);
+
+	return last->bytes_before + last->extent.bytes;
+}
+
+/* log_state.c */
 struct log_cursor *local_log_create_cursor(struct log *base, const char *name, uint64_t start);
 void local_log_acknowledge(struct log *base, struct log_cursor *cursor, uint64_t first,
 			   uint64_t end);
 void local_log_delete_cursor(struct log *base, struct log_cursor *cursor);
+void local_log_reset_cursor(struct log *base, struct log_cursor *cursor, uint64_t start);
+void local_log_set_note(struct log *base, const char *key, const void *value, uint32_t len);
 uint64_t local_log_sync(struct log *base);
+void local_log_save_changes(struct local_log *log);
+void local_log_discard_state(struct local_log *log);
+
+/* log_write.c */
+uint64_t local_log_append(struct log *base, const struct log_entry *entry);
+
+/* As one record, which a crash cannot split. Empties `changes`. */
+void local_log_write_changes(struct local_log *log, struct scratch *changes);
+
+/* Follows the record that completes every change up to `ticket`. */
+void local_log_changes_written(struct local_log *log);
 void local_log_trim(struct log *base, uint64_t below);
-void local_log_save_acks(struct local_log *log);
 void local_log_drop_trimmed(struct local_log *log);
 void local_log_write_last_checkpoint(struct local_log *log);
 void local_store_seal_segment(struct local_store *store);
 
 /* log_read.c */
+uint64_t local_log_bytes_from(struct log *base, uint64_t entry_id);
 int local_log_peek(struct log *base, uint64_t entry_id, struct log_entry *entry);
 void local_log_cancel_fetches(struct local_log *log);
 void local_store_start_fetches(struct local_store *store);

@@ -2,8 +2,6 @@
 #include <errno.h>
 
 #include "dataplane/base/assert.h"
-#include "dataplane/base/logging.h"
-#include "dataplane/store/local/cursor_changes.h"
 #include "dataplane/store/local/local_log.h"
 
 /* The other half of the allowance is for the write. */
@@ -17,17 +15,18 @@ static struct log *open_log(struct log_store *base, uint64_t ledger_id, uint64_t
 	struct local_store *store = local_store_of(base);
 	struct local_log *log = HEAP_NEW(struct local_log);
 	struct storage_request *request = storage_request_create(STORAGE_OPEN_LOG, ledger_id, log);
-	struct cds_list_head *lists[] = { &log->log.cursors, &log->fetches,    &log->in_open,
-					  &log->in_segment,  &log->in_unsaved, &log->in_advanced,
+	struct cds_list_head *lists[] = { &log->unsaved_notes, &log->fetches,    &log->in_open,
+					  &log->in_segment,    &log->in_unsaved, &log->in_advanced,
 					  &log->in_trimmable };
 
 	for (size_t i = 0; i < ARRAY_LEN(lists); i++)
 		CDS_INIT_LIST_HEAD(lists[i]);
+	state_init(&log->log);
 	log->log.store = base;
 	log->listener = listener;
 	log->owner = owner;
 	log->ledger_id = ledger_id;
-	log->extents = FIFO_OF(struct extent);
+	log->extents = FIFO_OF(struct log_extent);
 	request->loaded.epoch = epoch;
 	storage_link_send(&store->link, request);
 	store->log_count++;
@@ -58,10 +57,6 @@ static void finish_opening(struct local_store *store, struct storage_request *re
 	int err = reply->error ? reply->error : store->writer.error;
 
 	log->is_loaded = !reply->error;
-	if (!err && !cursors_apply(&log->log.cursors, &loaded->cursors)) {
-		LOG_ERROR("the catalogue's cursors for ledger %lu are damaged", log->ledger_id);
-		err = -EIO;
-	}
 	if (err) {
 		fail_log(log, err);
 		return;
@@ -73,7 +68,8 @@ static void finish_opening(struct local_store *store, struct storage_request *re
 	log->log.first_entry = loaded->first_entry;
 	log->log.durable_end = log->log.next_entry = loaded->end_entry;
 	log->extents = loaded->extents;
-	loaded->extents = FIFO_OF(struct extent);
+	loaded->extents = FIFO_OF(struct log_extent);
+	state_move(&log->log, &loaded->state);
 	cds_list_add_tail(&log->in_open, &store->open);
 	log->listener->opened(log->owner);
 }
@@ -92,7 +88,7 @@ static void finish_closing(struct local_store *store, struct local_log *log)
 	const struct log_listener *listener = log->listener;
 	void *owner = log->owner;
 
-	cursors_clear(&log->log.cursors);
+	local_log_discard_state(log);
 	fifo_clear(&log->extents);
 	store->log_count--;
 	listener->closed(owner);
@@ -121,6 +117,7 @@ static void take_reply(struct local_store *store, struct storage_request *reply,
 		read_cache_file_opened(&store->cache, reply, now_us);
 		break;
 	case STORAGE_CLOSE_SEGMENT:
+	case STORAGE_FREE_STATE:
 		break;
 	}
 	storage_request_free(reply);
@@ -233,7 +230,7 @@ static bool poll_store(struct log_store *base, uint64_t now_us)
 static void save_acks_of(struct cds_list_head *logs)
 {
 	while (!list_is_empty(logs))
-		local_log_save_acks(cds_list_first_entry(logs, struct local_log, in_unsaved));
+		local_log_save_changes(cds_list_first_entry(logs, struct local_log, in_unsaved));
 }
 
 static void save_due_acks(struct local_store *store, uint64_t now_us)
@@ -303,6 +300,9 @@ struct log_store *local_store_create(const struct local_store_config *config)
 		.create_cursor = local_log_create_cursor,
 		.acknowledge = local_log_acknowledge,
 		.delete_cursor = local_log_delete_cursor,
+		.reset_cursor = local_log_reset_cursor,
+		.set_note = local_log_set_note,
+		.bytes_from = local_log_bytes_from,
 		.sync = local_log_sync,
 		.trim = local_log_trim,
 		.close = close_log,

@@ -35,13 +35,13 @@ struct fetch {
 	struct read_buffer *pinned;
 };
 
-static const struct extent *find_extent(struct local_log *log, uint64_t entry_id)
+static struct log_extent *find_extent(struct local_log *log, uint64_t entry_id)
 {
 	uint32_t low = 0, high = log->extents.count;
 	uint32_t at = MIN(log->extent_hint, high - 1);
 
 	for (;; at = low + (high - low) / 2) {
-		const struct extent *extent = fifo_at(&log->extents, at);
+		const struct extent *extent = &log_extent_at(log, at)->extent;
 
 		if (entry_id < extent->first_entry) {
 			high = at;
@@ -49,9 +49,35 @@ static const struct extent *find_extent(struct local_log *log, uint64_t entry_id
 			low = at + 1;
 		} else {
 			log->extent_hint = at;
-			return extent;
+			return log_extent_at(log, at);
 		}
 	}
+}
+
+static uint64_t bytes_in_first_slots(const struct local_log *log, size_t count)
+{
+	size_t sums = count / SLOTS_PER_SUM;
+	uint64_t bytes = sums ? ((const uint64_t *)log->slot_sums.bytes)[sums - 1] : 0;
+
+	for (size_t i = sums * SLOTS_PER_SUM; i < count; i++)
+		bytes += index_slot_body_len(log->slots.bytes + i * INDEX_SLOT_BYTES);
+	return bytes;
+}
+
+uint64_t local_log_bytes_from(struct log *base, uint64_t entry_id)
+{
+	struct local_log *log = local_log_of(base);
+
+	entry_id = MAX(entry_id, base->first_entry);
+	if (entry_id >= base->next_entry)
+		return 0;
+	if (entry_id >= first_slot_entry(log))
+		return log->slotted_bytes -
+		       bytes_in_first_slots(log, entry_id - first_slot_entry(log));
+	const struct log_extent *found = find_extent(log, entry_id);
+	uint64_t later = extent_bytes_end(log) - found->bytes_before - found->extent.bytes;
+
+	return extent_from(&found->extent, entry_id).bytes + later + log->slotted_bytes;
 }
 
 static struct search begin_search(struct local_log *log, uint64_t entry_id)
@@ -66,7 +92,7 @@ static struct search begin_search(struct local_log *log, uint64_t entry_id)
 		search.span = index_slot_decode(log->slots.bytes + at, writer->segment);
 		search.durable_end = writer->offset;
 	} else {
-		const struct extent *extent = find_extent(log, entry_id);
+		const struct extent *extent = &find_extent(log, entry_id)->extent;
 		uint32_t slot_offset =
 			extent->slots_offset + (entry_id - extent->first_entry) * INDEX_SLOT_BYTES;
 
@@ -102,7 +128,7 @@ static int find_slot(struct local_store *store, struct search *search)
 		read_cache_use(&store->cache, search->buffer);
 	struct span record = index_slot_decode(slot, search->span.segment);
 
-	if (record.len < RECORD_HEADER_BYTES || record.len > record_size(LOG_ENTRY_MAX) ||
+	if (index_slot_body_len(slot) > LOG_ENTRY_MAX ||
 	    (uint64_t)record.offset + record.len > search->span.offset)
 		return -EBADMSG;
 	search->span = record;

@@ -1,10 +1,10 @@
-/* Turns a log's entries and cursor changes into records, and its records into checkpoints. */
+/* Turns a log's entries and changes into records, and its records into checkpoints. */
 #include "dataplane/base/assert.h"
-#include "dataplane/store/local/cursor_changes.h"
+#include "dataplane/store/local/changes.h"
 #include "dataplane/store/local/local_log.h"
 
-/* Keeps a cursor record within the smallest chunk. */
-#define RANGES_PER_RECORD 2048
+/* A log's changes wait for the seal only up to this, which bounds the work that they cause. */
+#define UNCOVERED_CHANGES_MAX MIB
 
 static void hold_until_durable(struct local_store *store, struct storage_request *request)
 {
@@ -12,7 +12,7 @@ static void hold_until_durable(struct local_store *store, struct storage_request
 	cds_list_add_tail(&request->in_queue, &store->held_requests);
 }
 
-static struct storage_request *checkpoint_cursors(struct local_log *log,
+static struct storage_request *checkpoint_changes(struct local_log *log,
 						  enum storage_request_kind kind)
 {
 	struct local_store *store = store_of_log(log);
@@ -21,7 +21,7 @@ static struct storage_request *checkpoint_cursors(struct local_log *log,
 	request->checkpoint.epoch = log->epoch;
 	request->checkpoint.covered_segment = store->writer.segment;
 	request->checkpoint.covered_offset = store->writer.offset;
-	request->checkpoint.cursor_changes = scratch_take(&log->cursor_changes);
+	request->checkpoint.changes = scratch_take(&log->changes);
 	return request;
 }
 
@@ -40,11 +40,17 @@ static struct extent write_index(struct local_log *log)
 		.segment = store->writer.segment,
 		.count = log->slots.len / INDEX_SLOT_BYTES,
 		.slots_offset = writer_add(&store->writer, &record) + RECORD_HEADER_BYTES,
+		.bytes = log->slotted_bytes,
 	};
 
 	store->footer_bytes -= record_size(log->slots.len);
 	scratch_clear(&log->slots);
-	*(struct extent *)fifo_push(&log->extents) = extent;
+	scratch_clear(&log->slot_sums);
+	log->slotted_bytes = 0;
+	uint64_t bytes_before = extent_bytes_end(log);
+
+	*(struct log_extent *)fifo_push(&log->extents) =
+		(struct log_extent){ extent, bytes_before };
 	return extent;
 }
 
@@ -52,14 +58,12 @@ static struct extent write_index(struct local_log *log)
 static struct checkpoint *checkpoint_all_records(struct local_log *log,
 						 enum storage_request_kind kind)
 {
-	struct storage_request *request = checkpoint_cursors(log, kind);
+	struct storage_request *request = checkpoint_changes(log, kind);
 
 	if (log->slots.len) {
 		request->checkpoint.added = write_index(log);
 		request->checkpoint.messages = log->messages;
-		request->checkpoint.added_bytes = log->slotted_bytes;
 		request->checkpoint.last_time_ms = log->last_time_ms;
-		log->slotted_bytes = 0;
 		request->checkpoint.covered_offset = store_of_log(log)->writer.offset;
 	}
 	list_leave(&log->in_segment);
@@ -136,10 +140,11 @@ uint64_t local_log_append(struct log *base, const struct log_entry *entry)
 	uint32_t offset = write_record(log, &record);
 
 	store->footer_bytes += INDEX_SLOT_BYTES + (log->slots.len ? 0 : RECORD_HEADER_BYTES);
-	index_slot_encode(scratch_extend(&log->slots, INDEX_SLOT_BYTES), offset,
-			  record_size(entry->len));
+	index_slot_encode(scratch_extend(&log->slots, INDEX_SLOT_BYTES), offset, entry->len);
 	log->messages += entry->messages;
 	log->slotted_bytes += entry->len;
+	if (UNLIKELY(log->slots.len % (SLOTS_PER_SUM * INDEX_SLOT_BYTES) == 0))
+		scratch_append(&log->slot_sums, &log->slotted_bytes, sizeof(log->slotted_bytes));
 	log->last_time_ms = record.body.time_ms;
 	base->next_entry++;
 	update_mark(log);
@@ -147,105 +152,26 @@ uint64_t local_log_append(struct log *base, const struct log_entry *entry)
 	return record.entry_id;
 }
 
-static void write_cursor_change(struct local_log *log, enum cursor_action action, const char *name,
-				const struct range *ranges, size_t count)
+void local_log_write_changes(struct local_log *log, struct scratch *changes)
 {
-	struct scratch change = { 0 };
-
-	cursor_change_encode(&change, action, name, ranges, count);
-	write_record(log, &(struct record){ .kind = RECORD_CURSORS,
-					    .ledger_id = log->ledger_id,
-					    .epoch = log->epoch,
-					    .body = { .bytes = change.bytes, .len = change.len } });
+	write_record(log,
+		     &(struct record){ .kind = RECORD_CHANGES,
+				       .ledger_id = log->ledger_id,
+				       .epoch = log->epoch,
+				       .body = { .bytes = changes->bytes, .len = changes->len } });
 	/* Only now, since a seal on the way takes the changes that the old segment holds. */
-	scratch_append(&log->cursor_changes, change.bytes, change.len);
-	scratch_clear(&change);
+	scratch_append(&log->changes, changes->bytes, changes->len);
+	scratch_clear(changes);
+	if (log->changes.len >= UNCOVERED_CHANGES_MAX)
+		hold_until_durable(store_of_log(log),
+				   checkpoint_changes(log, STORAGE_CHECKPOINT_LOG));
 }
 
-/* Returns whether there were any. */
-static bool write_unsaved_acks(struct local_log *log)
-{
-	struct log_cursor *cursor;
-	bool wrote = false;
-
-	if (!list_is_member(&log->in_unsaved))
-		return false;
-	list_leave(&log->in_unsaved);
-	cds_list_for_each_entry (cursor, &log->log.cursors, in_log) {
-		struct range_set *unsaved = &stored_cursor_of(cursor)->unsaved;
-
-		for (size_t at = 0; at < unsaved->count; at += RANGES_PER_RECORD) {
-			write_cursor_change(log, CURSOR_ACKNOWLEDGE, cursor->name,
-					    unsaved->ranges + at,
-					    MIN(unsaved->count - at, RANGES_PER_RECORD));
-			wrote = true;
-		}
-		range_set_clear(unsaved);
-	}
-	return wrote;
-}
-
-static void note_cursors_written(struct local_log *log)
+void local_log_changes_written(struct local_log *log)
 {
 	log->written_ticket = log->ticket;
 	update_mark(log);
 	consider_trimming(log);
-}
-
-void local_log_save_acks(struct local_log *log)
-{
-	if (write_unsaved_acks(log))
-		note_cursors_written(log);
-}
-
-struct log_cursor *local_log_create_cursor(struct log *base, const char *name, uint64_t start)
-{
-	struct local_log *log = local_log_of(base);
-
-	ASSERT(log->state == LOG_OPEN && strlen(name) <= LOG_CURSOR_NAME_MAX);
-	ASSERT(start <= base->durable_end);
-	struct log_cursor *cursor = cursors_add(&base->cursors, name);
-
-	range_set_add(&cursor->acked, 0, start);
-	write_unsaved_acks(log);
-	write_cursor_change(log, CURSOR_CREATE, name, cursor->acked.ranges, cursor->acked.count);
-	log->ticket++;
-	note_cursors_written(log);
-	return cursor;
-}
-
-void local_log_delete_cursor(struct log *base, struct log_cursor *cursor)
-{
-	struct local_log *log = local_log_of(base);
-
-	ASSERT(log->state == LOG_OPEN);
-	write_unsaved_acks(log);
-	write_cursor_change(log, CURSOR_DELETE, cursor->name, NULL, 0);
-	cursors_remove(cursor);
-	log->ticket++;
-	note_cursors_written(log);
-}
-
-void local_log_acknowledge(struct log *base, struct log_cursor *cursor, uint64_t first,
-			   uint64_t end)
-{
-	struct local_log *log = local_log_of(base);
-
-	ASSERT(log->state == LOG_OPEN && end <= base->durable_end);
-	if (!range_set_add(&cursor->acked, first, end))
-		return;
-	range_set_add(&stored_cursor_of(cursor)->unsaved, first, end);
-	log->ticket++;
-	list_join_once(&store_of_log(log)->unsaved, &log->in_unsaved);
-}
-
-uint64_t local_log_sync(struct log *base)
-{
-	struct local_log *log = local_log_of(base);
-
-	if (list_is_member(&log->in_unsaved))
-		cds_list_move(&log->in_unsaved, &store_of_log(log)->syncing);
-	return log->ticket;
 }
 
 void local_log_trim(struct log *base, uint64_t below)
@@ -292,8 +218,8 @@ void local_log_drop_trimmed(struct local_log *log)
 	if (!count)
 		return;
 	/* The acknowledgments that allow the drop must not be lost if the drop is kept. */
-	local_log_save_acks(log);
-	struct storage_request *request = checkpoint_cursors(log, STORAGE_CHECKPOINT_LOG);
+	local_log_save_changes(log);
+	struct storage_request *request = checkpoint_changes(log, STORAGE_CHECKPOINT_LOG);
 
 	while (count--) {
 		struct extent *oldest = fifo_at(&log->extents, 0);
@@ -309,7 +235,7 @@ void local_log_drop_trimmed(struct local_log *log)
 void local_log_write_last_checkpoint(struct local_log *log)
 {
 	if (!store_of_log(log)->writer.error) {
-		local_log_save_acks(log);
+		local_log_save_changes(log);
 		local_log_drop_trimmed(log);
 	}
 	struct checkpoint *checkpoint = checkpoint_all_records(log, STORAGE_CLOSE_LOG);

@@ -12,16 +12,17 @@ struct storage_request *storage_request_create(enum storage_request_kind kind, u
 	request->id = id;
 	request->owner = owner;
 	request->checkpoint.trimmed = FIFO_OF(struct extent);
-	request->loaded.extents = FIFO_OF(struct extent);
+	request->loaded.extents = FIFO_OF(struct log_extent);
+	state_init(&request->loaded.state);
 	return request;
 }
 
 void storage_request_free(struct storage_request *request)
 {
-	scratch_clear(&request->checkpoint.cursor_changes);
+	scratch_clear(&request->checkpoint.changes);
 	fifo_clear(&request->checkpoint.trimmed);
 	fifo_clear(&request->loaded.extents);
-	scratch_clear(&request->loaded.cursors);
+	state_clear(&request->loaded.state);
 	free(request);
 }
 

@@ -7,8 +7,8 @@
 #include "dataplane/base/doorbell.h"
 #include "dataplane/base/fifo.h"
 #include "dataplane/base/list.h"
+#include "dataplane/store/local/changes.h"
 #include "dataplane/store/local/format.h"
-#include "dataplane/store/local/scratch.h"
 
 /* Requests out at once, and the capacity of both rings. More wait on the shard. */
 #define STORAGE_LINK_DEPTH 4096
@@ -18,17 +18,22 @@ struct rte_ring;
 /* What the catalogue is to learn about a ledger. All that it describes is durable. */
 struct checkpoint {
 	uint64_t epoch;
-	/* The epoch's cursor records before this place are covered. */
+	/* The epoch's records of changes before this place are covered. */
 	uint64_t covered_segment;
 	uint32_t covered_offset;
-	struct scratch cursor_changes;
+	struct scratch changes;
 	struct extent added;   /* None if its count is 0. */
 	uint64_t messages;     /* In all entries up to the end of `added`. */
-	uint64_t added_bytes;  /* Of its entries' bodies. */
 	uint64_t last_time_ms; /* Of its last entry. */
 	struct fifo trimmed;   /* Of the oldest extents. */
 	/* On closing: entries below it may be dropped once `covered_segment` is sealed. */
 	uint64_t released_end;
+};
+
+/* An extent of an open log. */
+struct log_extent {
+	struct extent extent;
+	uint64_t bytes_before; /* Only the differences within a log mean anything. */
 };
 
 /* What the catalogue knows. */
@@ -38,8 +43,8 @@ struct loaded_log {
 	uint64_t end_entry;
 	uint64_t messages;
 	uint64_t last_time_ms;
-	struct fifo extents;
-	struct scratch cursors;
+	struct fifo extents; /* Of `struct log_extent`. */
+	struct log state;
 };
 
 enum storage_request_kind {
@@ -52,6 +57,7 @@ enum storage_request_kind {
 	STORAGE_SEAL_SEGMENT,    /* Earlier checkpoints cover all that it holds. */
 	STORAGE_OPEN_SEGMENT,    /* Lends `fd` for reading; `len` is 0 unless it is sealed. */
 	STORAGE_CLOSE_SEGMENT,
+	STORAGE_FREE_STATE, /* `loaded.state` is too large to free on a poll core. */
 };
 
 struct storage_request {

@@ -158,18 +158,18 @@ static struct log_note *swap_note(struct log *log, struct log_note *note)
 {
 	struct log_note *old = (struct log_note *)log_find_note(log, note->by_key.name);
 
+	if (note->value)
+		cds_list_add_tail(&note->in_log, old ? &old->in_log : &log->notes);
 	if (old) {
 		name_map_remove(&log->notes_by_key, &old->by_key);
 		cds_list_del(&old->in_log);
 	} else {
 		old = new_note(note->by_key.name, NULL, 0);
 	}
-	if (note->value) {
+	if (note->value)
 		name_map_add(&log->notes_by_key, &note->by_key, note->by_key.name);
-		cds_list_add_tail(&note->in_log, &log->notes);
-	} else {
+	else
 		free(note);
-	}
 	return old;
 }
 

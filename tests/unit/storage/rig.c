@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "dataplane/base/bytes.h"
 #include "dataplane/base/heap.h"
 
 #define HANG_MS 60000
@@ -347,4 +348,38 @@ struct log_cursor *handle_cursor(struct handle *handle, const char *name)
 		if (strcmp(cursor->name, name) == 0)
 			return cursor;
 	return NULL;
+}
+
+void handle_set_note(struct handle *handle, unsigned key, uint64_t tag)
+{
+	uint8_t *value = bytes_of_tag(tag, (uint32_t)tag);
+	char name[16];
+
+	snprintf(name, sizeof(name), "note/%u", key);
+	store_le64(value, tag);
+	if (tag)
+		log_put_note(handle->log, name, value, (uint32_t)tag);
+	else
+		log_delete_note(handle->log, name);
+	free(value);
+}
+
+uint64_t handle_note(struct handle *handle, unsigned key)
+{
+	char name[16];
+
+	snprintf(name, sizeof(name), "note/%u", key);
+	const struct log_note *note = log_find_note(handle->log, name);
+
+	if (!note || !note->len)
+		return note ? entry_tag(0, 1) : 0;
+	uint64_t tag = load_le64(note->value);
+
+	assert_int_equal(note->len, (uint32_t)tag);
+	uint8_t *expected = bytes_of_tag(tag, note->len);
+
+	store_le64(expected, tag);
+	assert_int_equal(memcmp(note->value, expected, note->len), 0);
+	free(expected);
+	return tag;
 }

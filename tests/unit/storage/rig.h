@@ -115,3 +115,10 @@ void handle_expect_numbered(struct handle *handle, uint64_t first, uint64_t end,
 
 /* NULL if there is none. */
 struct log_cursor *handle_cursor(struct handle *handle, const char *name);
+
+/*
+ * Notes with numbered keys, whose bytes follow from a tag as an entry's do. The tag 0 is no note.
+ * A value has 8 bytes or more, or else the tag entry_tag(0, 1).
+ */
+void handle_set_note(struct handle *handle, unsigned key, uint64_t tag);
+uint64_t handle_note(struct handle *handle, unsigned key);

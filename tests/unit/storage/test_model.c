@@ -12,11 +12,22 @@
 static const char *const cursor_names[] = { "a", "b", "a/longer name" };
 #define CURSORS ARRAY_LEN(cursor_names)
 
+#define NOTES 24
+#define HISTORY_MAX 4096
+
+/* A note's bytes follow from its tag, which holds their length. No note has the tag 0. */
+struct note_change {
+	unsigned key;
+	uint64_t tag;
+	uint64_t end; /* Of the log at the time. */
+};
+
 struct cursor_model {
 	bool exists;
-	bool may_differ; /* It was created or deleted since the last sync. */
+	bool may_differ; /* It was created, reset or deleted since the last sync. */
 	bool acked[ENTRIES_MAX];
 	bool synced[ENTRIES_MAX];
+	uint64_t dropped_end; /* What was gone before it was placed need not be acknowledged. */
 };
 
 struct log_model {
@@ -28,6 +39,9 @@ struct log_model {
 	uint64_t tags[ENTRIES_MAX];
 	uint64_t messages_before[ENTRIES_MAX + 1];
 	struct cursor_model cursors[CURSORS];
+	uint64_t synced_notes[NOTES];
+	struct note_change history[HISTORY_MAX]; /* Since then. */
+	unsigned history_len;
 };
 
 struct model {
@@ -46,7 +60,8 @@ static void note_droppable(struct log_model *log)
 	uint64_t limit = MIN(log->trim_below, log->end);
 
 	for (size_t i = 0; i < CURSORS; i++)
-		for (uint64_t id = 0; log->cursors[i].exists && id < limit; id++)
+		for (uint64_t id = log->handle.log->first_entry;
+		     log->cursors[i].exists && id < limit; id++)
 			if (!log->cursors[i].acked[id])
 				limit = id;
 	log->may_drop_below = MAX(log->may_drop_below, limit);
@@ -55,6 +70,9 @@ static void note_droppable(struct log_model *log)
 static void note_synced(struct log_model *log)
 {
 	log->durable_end = log->end;
+	for (unsigned i = 0; i < log->history_len; i++)
+		log->synced_notes[log->history[i].key] = log->history[i].tag;
+	log->history_len = 0;
 	for (struct cursor_model *cursor = log->cursors; cursor < log->cursors + CURSORS;
 	     cursor++) {
 		memcpy(cursor->synced, cursor->acked, sizeof(cursor->acked));
@@ -94,10 +112,47 @@ static void check_cursor(struct log_model *log, size_t index)
 
 		if (!cursor->may_differ)
 			assert_in_range(is_acked, cursor->synced[id], cursor->acked[id]);
-		if (id < log->handle.log->first_entry)
+		if (id < log->handle.log->first_entry && id >= cursor->dropped_end &&
+		    !cursor->may_differ)
 			assert_true(is_acked);
 		cursor->acked[id] = is_acked;
 	}
+	cursor->dropped_end = log->handle.log->first_entry;
+}
+
+/* They must be as they were at one moment since the last sync, and the log no shorter than then. */
+static void check_notes(struct log_model *log)
+{
+	uint64_t found[NOTES];
+	unsigned count = 0;
+
+	for (unsigned key = 0; key < NOTES; key++) {
+		found[key] = handle_note(&log->handle, key);
+		count += found[key] != 0;
+	}
+	assert_int_equal(log->handle.log->notes_by_key.count, count);
+	for (unsigned i = 0; memcmp(found, log->synced_notes, sizeof(found)) != 0; i++) {
+		assert_true(i < log->history_len);
+		assert_true(log->history[i].end <= log->end);
+		log->synced_notes[log->history[i].key] = log->history[i].tag;
+	}
+	log->history_len = 0;
+}
+
+static void check_bytes(struct log_model *log)
+{
+	struct log *real = log->handle.log;
+	uint64_t exact = 0, later = 0;
+
+	assert_int_equal(log_bytes_from(real, log->end), 0);
+	for (uint64_t id = log->end; id-- > real->first_entry;) {
+		exact += (uint32_t)log->tags[id];
+		assert_true(log_bytes_from(real, id) >= later);
+		later = log_bytes_from(real, id);
+	}
+	assert_int_equal(log_bytes_from(real, 0), later);
+	if (!real->first_entry)
+		assert_int_equal(later, exact);
 }
 
 static void open_and_check(struct model *model, struct log_model *log)
@@ -114,6 +169,8 @@ static void open_and_check(struct model *model, struct log_model *log)
 	log->trim_below = 0;
 	for (size_t i = 0; i < CURSORS; i++)
 		check_cursor(log, i);
+	check_notes(log);
+	check_bytes(log);
 	note_synced(log);
 	check_entries(log, 0, ENTRIES_MAX);
 }
@@ -150,9 +207,16 @@ static void change_cursor(struct model *model, struct log_model *log)
 	uint64_t end = real->first_entry + below(model, real->durable_end - real->first_entry + 1);
 	uint64_t first = 0;
 
-	if (!cursor->exists) {
-		*cursor = (struct cursor_model){ .exists = true, .may_differ = true };
-		log_create_cursor(real, cursor_names[index], end);
+	if (!cursor->exists || below(model, 30) == 0) {
+		if (below(model, 4) == 0)
+			end = below(model, end + 1);
+		*cursor = (struct cursor_model){ .exists = true,
+						 .may_differ = true,
+						 .dropped_end = real->first_entry };
+		if (real_cursor)
+			log_reset_cursor(real, real_cursor, end);
+		else
+			log_create_cursor(real, cursor_names[index], end);
 	} else if (below(model, 30) == 0) {
 		*cursor = (struct cursor_model){ .may_differ = true };
 		log_delete_cursor(real, real_cursor);
@@ -163,6 +227,21 @@ static void change_cursor(struct model *model, struct log_model *log)
 		log_acknowledge(real, real_cursor, first, end);
 	}
 	memset(cursor->acked + first, true, end - first);
+}
+
+static void change_notes(struct model *model, struct log_model *log)
+{
+	for (uint64_t count = below(model, 40); count-- && log->history_len < HISTORY_MAX;) {
+		uint32_t len = below(model, 4) ? 8 * below(model, 3)
+					       : 8 + below(model, LOG_NOTE_VALUE_MAX - 7);
+		uint64_t tag = entry_tag(len, len ? below(model, UINT32_MAX) : 1);
+		struct note_change change = { below(model, NOTES), below(model, 4) ? tag : 0,
+					      log->end };
+
+		log->history[log->history_len++] = change;
+		handle_set_note(&log->handle, change.key, change.tag);
+		assert_int_equal(handle_note(&log->handle, change.key), change.tag);
+	}
 }
 
 static void replace_log(struct model *model, struct log_model *log)
@@ -215,8 +294,11 @@ static void take_step(struct model *model)
 	struct log_model *log = &model->logs[below(model, LOGS)];
 	uint64_t choice = below(model, 1000);
 
-	if (choice < 350) {
+	if (choice < 300) {
 		append(model, log);
+	} else if (choice < 350) {
+		change_notes(model, log);
+		check_bytes(log);
 	} else if (choice < 600) {
 		change_cursor(model, log);
 	} else if (choice < 800) {

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "dataplane/base/crc.h"
-#include "dataplane/store/local/cursor_changes.h"
+#include "dataplane/store/local/changes.h"
 #include "dataplane/store/local/format.h"
 #include "tests/unit/testing.h"
 
@@ -95,24 +95,25 @@ static void cursor_changes_fold_into_a_checkpoint(void **state)
 {
 	static const char expected[] = "\1\0\1\0\1\0\0\0b\0\0\0\0\0\0\0\0\11\0\0\0\0\0\0\0";
 	struct scratch changes = { 0 }, checkpoint = { 0 };
-	CDS_LIST_HEAD(cursors);
+	struct log log;
 
 	(void)state;
+	state_init(&log);
 	cursor_change_encode(&changes, CURSOR_CREATE, "a", NULL, 0);
 	cursor_change_encode(&changes, CURSOR_CREATE, "b", &(struct range){ 0, 4 }, 1);
 	cursor_change_encode(&changes, CURSOR_ACKNOWLEDGE, "b", &(struct range){ 4, 9 }, 1);
 	cursor_change_encode(&changes, CURSOR_DELETE, "a", NULL, 0);
-	assert_true(cursors_apply(&cursors, &changes));
-	cursors_encode(&checkpoint, &cursors);
+	assert_true(state_apply(&log, &changes));
+	state_encode(&checkpoint, &log);
 	assert_int_equal(checkpoint.len, sizeof(expected) - 1);
 	assert_memory_equal(checkpoint.bytes, expected, checkpoint.len);
 
 	changes.len = 0;
 	cursor_change_encode(&changes, CURSOR_ACKNOWLEDGE, "a", NULL, 0);
-	assert_false(cursors_apply(&cursors, &changes));
+	assert_false(state_apply(&log, &changes));
 	while (--checkpoint.len)
-		assert_false(cursors_apply(&cursors, &checkpoint));
-	cursors_clear(&cursors);
+		assert_false(state_apply(&log, &checkpoint));
+	state_clear(&log);
 	scratch_clear(&changes);
 	scratch_clear(&checkpoint);
 }
@@ -123,20 +124,21 @@ static void garbage_is_refused_within_its_bounds(void **state)
 	uint64_t random = test_seed();
 	struct commit_header header;
 	struct record record;
-	CDS_LIST_HEAD(cursors);
+	struct log log;
 
 	(void)state;
+	state_init(&log);
 	for (unsigned round = 0; round < 20000; round++) {
 		size_t len = COMMIT_HEADER_BYTES + random_below(&random, 100);
 		struct scratch garbage = { heap_alloc(len), len, len };
 
 		for (size_t i = 0; i < len; i++)
 			garbage.bytes[i] =
-				random_below(&random, random_below(&random, 3) ? 2 : 256);
+				random_below(&random, random_below(&random, 3) ? 7 : 256);
 		assert_false(record_decode(garbage.bytes, len, GENERATION, OFFSET, &record));
 		assert_false(commit_header_decode(garbage.bytes, GENERATION, OFFSET, &header));
-		cursors_apply(&cursors, &garbage);
-		cursors_clear(&cursors);
+		state_apply(&log, &garbage);
+		state_clear(&log);
 		scratch_clear(&garbage);
 	}
 }

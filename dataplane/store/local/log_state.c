@@ -1,0 +1,175 @@
+/* Changes a log's cursors and notes, and gathers those changes for its records. */
+#include "dataplane/base/assert.h"
+#include "dataplane/store/local/local_log.h"
+
+/* Both keep a record within the smallest chunk. */
+#define RANGES_PER_RECORD 2048
+#define UNSAVED_NOTE_BYTES_MAX (48 * KIB)
+
+#define NOTES_FREED_IN_PLACE_MAX 256
+
+static void write_cursor_change(struct local_log *log, enum change_action action, const char *name,
+				const struct range *ranges, size_t count)
+{
+	struct scratch change = { 0 };
+
+	cursor_change_encode(&change, action, name, ranges, count);
+	local_log_write_changes(log, &change);
+}
+
+/* Returns whether there were any. */
+static bool write_unsaved_acks(struct local_log *log)
+{
+	struct log_cursor *cursor;
+	bool wrote = false;
+
+	cds_list_for_each_entry (cursor, &log->log.cursors, in_log) {
+		struct range_set *unsaved = &stored_cursor_of(cursor)->unsaved;
+
+		for (size_t at = 0; at < unsaved->count; at += RANGES_PER_RECORD) {
+			write_cursor_change(log, CURSOR_ACKNOWLEDGE, cursor->name,
+					    unsaved->ranges + at,
+					    MIN(unsaved->count - at, RANGES_PER_RECORD));
+			wrote = true;
+		}
+		range_set_clear(unsaved);
+	}
+	return wrote;
+}
+
+/* Merged changes have lost their order, so they share one record. */
+static void write_unsaved_notes(struct local_log *log)
+{
+	struct scratch changes = { 0 };
+	struct stored_note *stored;
+
+	while ((stored = LIST_POP(&log->unsaved_notes, struct stored_note, in_unsaved))) {
+		note_change_encode(&changes, stored);
+		stored->is_new = false;
+		if (!stored->note.value)
+			free(stored);
+	}
+	log->unsaved_note_bytes = 0;
+	local_log_write_changes(log, &changes);
+}
+
+void local_log_save_changes(struct local_log *log)
+{
+	if (!list_is_member(&log->in_unsaved))
+		return;
+	list_leave(&log->in_unsaved);
+	/* Changes that undid each other leave an empty record, for the ticket to follow. */
+	if (!write_unsaved_acks(log) || !list_is_empty(&log->unsaved_notes))
+		write_unsaved_notes(log);
+	local_log_changes_written(log);
+}
+
+static void defer_change(struct local_log *log)
+{
+	log->ticket++;
+	list_join_once(&store_of_log(log)->unsaved, &log->in_unsaved);
+}
+
+static void change_cursor_now(struct local_log *log, struct log_cursor *cursor,
+			      enum change_action action, uint64_t start)
+{
+	ASSERT(log->state == LOG_OPEN && start <= log->log.durable_end);
+	local_log_save_changes(log);
+	range_set_clear(&cursor->acked);
+	range_set_add(&cursor->acked, 0, start);
+	write_cursor_change(log, action, cursor->name, cursor->acked.ranges, cursor->acked.count);
+	log->ticket++;
+	local_log_changes_written(log);
+}
+
+struct log_cursor *local_log_create_cursor(struct log *base, const char *name, uint64_t start)
+{
+	struct log_cursor *cursor = cursors_add(&base->cursors, name);
+
+	ASSERT(strlen(name) <= LOG_CURSOR_NAME_MAX);
+	change_cursor_now(local_log_of(base), cursor, CURSOR_CREATE, start);
+	return cursor;
+}
+
+void local_log_reset_cursor(struct log *base, struct log_cursor *cursor, uint64_t start)
+{
+	change_cursor_now(local_log_of(base), cursor, CURSOR_RESET, start);
+}
+
+void local_log_delete_cursor(struct log *base, struct log_cursor *cursor)
+{
+	change_cursor_now(local_log_of(base), cursor, CURSOR_DELETE, 0);
+	cursors_remove(cursor);
+}
+
+void local_log_acknowledge(struct log *base, struct log_cursor *cursor, uint64_t first,
+			   uint64_t end)
+{
+	struct local_log *log = local_log_of(base);
+
+	ASSERT(log->state == LOG_OPEN && end <= base->durable_end);
+	if (!range_set_add(&cursor->acked, first, end))
+		return;
+	range_set_add(&stored_cursor_of(cursor)->unsaved, first, end);
+	defer_change(log);
+}
+
+/* Returns what must be saved, if anything. */
+static struct stored_note *delete_note(struct local_log *log, struct stored_note *stored)
+{
+	list_leave(&stored->in_unsaved);
+	notes_detach(&log->log, stored);
+	if (!stored->is_new)
+		return stored;
+	free(stored);
+	return NULL;
+}
+
+void local_log_set_note(struct log *base, const char *key, const void *value, uint32_t len)
+{
+	struct local_log *log = local_log_of(base);
+	struct stored_note *stored = notes_find(base, key);
+
+	ASSERT(log->state == LOG_OPEN && len <= LOG_NOTE_VALUE_MAX);
+	if (!stored && !value)
+		return;
+	if (!stored)
+		ASSERT(strlen(key) <= LOG_NOTE_KEY_MAX);
+	else if (list_is_member(&stored->in_unsaved))
+		log->unsaved_note_bytes -= note_change_size(stored);
+	stored = value ? notes_put(base, stored, key, value, len) : delete_note(log, stored);
+	if (stored) {
+		cds_list_add_tail(&stored->in_unsaved, &log->unsaved_notes);
+		log->unsaved_note_bytes += note_change_size(stored);
+	}
+	defer_change(log);
+	if (log->unsaved_note_bytes >= UNSAVED_NOTE_BYTES_MAX)
+		local_log_save_changes(log);
+}
+
+uint64_t local_log_sync(struct log *base)
+{
+	struct local_log *log = local_log_of(base);
+
+	if (list_is_member(&log->in_unsaved))
+		cds_list_move(&log->in_unsaved, &store_of_log(log)->syncing);
+	return log->ticket;
+}
+
+void local_log_discard_state(struct local_log *log)
+{
+	struct stored_note *stored;
+
+	while ((stored = LIST_POP(&log->unsaved_notes, struct stored_note, in_unsaved)))
+		if (!stored->note.value)
+			free(stored);
+	if (log->log.notes_by_key.count <= NOTES_FREED_IN_PLACE_MAX) {
+		state_clear(&log->log);
+		return;
+	}
+	struct storage_request *request =
+		storage_request_create(STORAGE_FREE_STATE, log->ledger_id, NULL);
+
+	state_move(&request->loaded.state, &log->log);
+	storage_link_send(&store_of_log(log)->link, request);
+}
