@@ -46,6 +46,9 @@ static bool credit_has_returned(struct clients *clients)
 	for (uint64_t wanted = clients->credit_wanted; wanted; wanted &= wanted - 1)
 		if (mail_has_credit(clients->mailbox, (unsigned)__builtin_ctzll(wanted)))
 			return true;
+	for (uint64_t wanted = clients->publish_credit_wanted; wanted; wanted &= wanted - 1)
+		if (mail_has_publish_credit(clients->mailbox, (unsigned)__builtin_ctzll(wanted)))
+			return true;
 	return false;
 }
 
@@ -55,6 +58,7 @@ bool admission_run(struct clients *clients)
 		return false;
 	clients->room_was_freed = false;
 	clients->credit_wanted = 0;
+	clients->publish_credit_wanted = 0;
 
 	struct connection *first = LIST_POP(&clients->waiting, struct connection, in_waiting);
 	struct connection *connection;

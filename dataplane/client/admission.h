@@ -19,7 +19,7 @@ void admission_pause(struct connection *connection, enum pause_reason reason);
 /* If that is why it was paused. */
 void admission_resume(struct connection *connection, enum pause_reason reason);
 
-/* Mail to a shard that needs no answer. */
+/* Mail to a shard, other than a send. */
 static inline bool admit_mail(struct connection *connection, unsigned shard)
 {
 	struct clients *clients = connection->clients;
@@ -48,9 +48,13 @@ static inline bool admit_send(struct connection *connection, unsigned shard)
 		admission_pause(connection, PAUSED_FOR_ANSWERS);
 		return false;
 	}
-	return admit_within(connection, clients->publish_bytes,
-			    clients->config.publish_buffer_bytes) &&
-	       admit_mail(connection, shard);
+	if (!admit_within(connection, clients->publish_bytes, clients->config.publish_buffer_bytes))
+		return false;
+	if (LIKELY(shard == clients->shard || mail_has_publish_credit(clients->mailbox, shard)))
+		return true;
+	clients->publish_credit_wanted |= UINT64_C(1) << shard;
+	admission_pause(connection, PAUSED_FOR_ROOM);
+	return false;
 }
 
 static inline void send_began(struct connection *connection, uint32_t reserved_bytes)

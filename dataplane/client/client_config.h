@@ -9,6 +9,22 @@
 /* A scheme, a host of up to 255 bytes and a port. */
 #define URL_SIZE 288
 
+#define MAX_ADVERTISED_URLS 8
+
+/* One of advertisedListeners. It hides the URL of a listener that has the same name. */
+struct advertised_url {
+	const char *name;
+	const char *url;
+	uint16_t shard_port_base; /* 0 if clients that use it cannot reach the shard ports. */
+};
+
+struct advertised_urls {
+	struct advertised_url urls[MAX_ADVERTISED_URLS];
+	unsigned count;
+	/* Stands in for the name that a lookup leaves out. May be NULL. */
+	const char *internal_name;
+};
+
 /* A named way in. A lookup is answered with the listener that it came in on, unless it names one.
  */
 struct listener_config {
@@ -18,6 +34,8 @@ struct listener_config {
 	const char *advertised_url;
 	/* Tells clients to keep the address that they came by, as when ours is a loopback one. */
 	bool keep_service_url;
+	/* Whoever came by it stays on it, whatever the internal listener is. */
+	bool keeps_its_clients;
 };
 
 /* Pulsar's settings by their names in broker.conf. Counts and sizes are per shard. */
@@ -26,6 +44,8 @@ struct client_config {
 	unsigned listener_count;
 	/* Unless 0, shard i also listens on this port + i, and lookups name the owner's. */
 	uint16_t shard_port_base;
+	struct advertised_urls advertised;
+	bool offers_topic_watchers; /* enableBrokerSideSubscriptionPatternEvaluation */
 
 	/* Starts the names invented for producers, so it must differ on every start of the broker.
 	 */
@@ -40,7 +60,19 @@ struct client_config {
 	size_t publish_buffer_bytes;
 	/* Frames that have partly arrived. One frame always fits. */
 	size_t reassembly_buffer_bytes;
+	/* What all connections have left unsent: send_budget.h. 0: only each one's is bounded. */
+	size_t send_buffer_bytes;
 };
+
+/* NULL if there is none of that name. */
+static inline const struct advertised_url *advertised_url_find(const struct advertised_urls *all,
+							       const char *name)
+{
+	for (unsigned i = 0; i < all->count; i++)
+		if (strcmp(all->urls[i].name, name) == 0)
+			return &all->urls[i];
+	return NULL;
+}
 
 /* What a lookup names: the listener's URL, which ends in a port, or the owner's variant of it. */
 static inline void lookup_url_format(char url[URL_SIZE], const char *listener_url,

@@ -10,6 +10,8 @@
 #include "dataplane/client/intake.h"
 #include "dataplane/client/liveness.h"
 #include "dataplane/client/producing.h"
+#include "dataplane/client/relaying.h"
+#include "dataplane/client/send_budget.h"
 
 #define IDLE_SMALL_FRAMES 256
 #define TIMERS_PER_STEP 256
@@ -23,6 +25,7 @@ struct clients *clients_create(const struct client_config *config, unsigned shar
 	clients->shard = shard;
 	clients->mailbox = mailbox;
 	clients->bundles = bundles;
+	send_budget_start(clients);
 	pool_init(&clients->small_frames, SMALL_FRAME_BYTES, IDLE_SMALL_FRAMES);
 	CDS_INIT_LIST_HEAD(&clients->waiting);
 	CDS_INIT_LIST_HEAD(&clients->handles_to_close);
@@ -54,7 +57,7 @@ void clients_destroy(struct clients *clients)
 {
 	ASSERT(clients_are_gone(clients) && !clients->handles.count && !clients->queries.count);
 	ASSERT(!clients->publish_bytes && !clients->reassembly_bytes &&
-	       !clients->requests_in_flight);
+	       !clients->requests_in_flight && !clients->relayed_bytes);
 	slot_table_destroy(&clients->handles);
 	slot_table_destroy(&clients->queries);
 	slot_table_destroy(&clients->connections);
@@ -111,6 +114,10 @@ void clients_receive(struct clients *clients, unsigned from, const struct mail *
 	case MAIL_PARTITIONS_COUNTED:
 		discovery_receive_count(clients, mail);
 		break;
+	case MAIL_RELAY_ANSWER:
+	case MAIL_RELAY_PUSH:
+		relaying_receive(clients, mail);
+		break;
 	default:
 		UNREACHABLE();
 	}
@@ -121,6 +128,7 @@ bool clients_run(struct clients *clients)
 	bool worked = handles_close_retired(clients);
 	struct connection *connection;
 
+	worked |= send_budget_run(clients);
 	for (unsigned i = 0; i < TIMERS_PER_STEP; i++) {
 		struct timer *due = timer_heap_take_due(&clients->timers, clients->now_us);
 
@@ -140,6 +148,7 @@ bool clients_run(struct clients *clients)
 void clients_plan_sleep(const struct clients *clients, struct sleep_plan *plan)
 {
 	sleep_plan_wake_by(plan, timer_heap_deadline_us(&clients->timers));
+	send_budget_plan_sleep(clients, plan);
 }
 
 void clients_drain(struct clients *clients)
@@ -167,4 +176,5 @@ void clients_report(const struct clients *clients, struct counter_sink *sink)
 	sink->add(sink, "producers_and_consumers_open", clients->handles.count);
 	sink->add(sink, "publish_buffer_bytes", clients->publish_bytes);
 	sink->add(sink, "reassembly_buffer_bytes", clients->reassembly_bytes);
+	sink->add(sink, "send_buffer_bytes", send_budget_used(clients));
 }

@@ -7,6 +7,7 @@
 #include "dataplane/client/handle.h"
 #include "dataplane/client/output.h"
 #include "dataplane/client/producing.h"
+#include "dataplane/client/relaying.h"
 #include "dataplane/client/unsupported.h"
 
 #define PROTOCOL_VERSION 21
@@ -21,6 +22,7 @@ static bool is_libpulsar_or_go(const char *client_version)
 
 static enum frame_result handle_connect(struct connection *connection, const Pb__Connect *connect)
 {
+	const struct client_config *config = &connection->clients->config;
 	Pb__Connected connected = PB__CONNECTED__INIT;
 	Pb__Features features = PB__FEATURES__INIT;
 
@@ -38,11 +40,12 @@ static enum frame_result handle_connect(struct connection *connection, const Pb_
 	connection->has_connected = true;
 	connection->is_libpulsar_or_go = is_libpulsar_or_go(connect->client_version);
 	PB_SET(&features, partitioned_metadata_without_auto_creation, true);
+	PB_SET(&features, topic_watchers, config->offers_topic_watchers);
+	PB_SET(&features, topic_watcher_reconcile, config->offers_topic_watchers);
 	connected.server_version = "Blitzar " BLITZAR_VERSION;
 	connected.features = &features;
 	PB_SET(&connected, protocol_version, MIN(connect->protocol_version, PROTOCOL_VERSION));
-	PB_SET(&connected, max_message_size,
-	       (int32_t)connection->clients->config.max_message_bytes);
+	PB_SET(&connected, max_message_size, (int32_t)config->max_message_bytes);
 	OUTPUT_COMMAND(connection, COMMAND_CONNECTED, connected, &connected);
 	return FRAME_TAKEN;
 }
@@ -83,17 +86,35 @@ static enum frame_result handle_decoded(struct connection *connection, const str
 	}
 }
 
+static bool is_relayed(uint32_t type)
+{
+	return type == COMMAND_GET_TOPICS_OF_NAMESPACE || type == COMMAND_WATCH_TOPIC_LIST ||
+	       type == COMMAND_WATCH_TOPIC_LIST_CLOSE || type == COMMAND_GET_SCHEMA ||
+	       type == COMMAND_GET_OR_CREATE_SCHEMA;
+}
+
 /* Nothing else is decoded, so a client cannot make the codec work on what only a broker sends. */
 static bool is_decoded(uint32_t type)
 {
-	const uint64_t types =
-		1 << COMMAND_CONNECT | 1 << COMMAND_PING | 1 << COMMAND_PONG |
-		1 << COMMAND_PARTITIONED_METADATA | 1 << COMMAND_LOOKUP | 1 << COMMAND_PRODUCER |
-		1 << COMMAND_SUBSCRIBE | 1 << COMMAND_REDELIVER | 1 << COMMAND_UNSUBSCRIBE |
-		1 << COMMAND_CLOSE_PRODUCER | 1 << COMMAND_CLOSE_CONSUMER | 1 << COMMAND_SEEK |
-		1 << COMMAND_GET_LAST_MESSAGE_ID | 1 << COMMAND_CONSUMER_STATS;
-
-	return type < 64 && types >> type & 1;
+	switch (type) {
+	case COMMAND_CONNECT:
+	case COMMAND_PING:
+	case COMMAND_PONG:
+	case COMMAND_PARTITIONED_METADATA:
+	case COMMAND_LOOKUP:
+	case COMMAND_PRODUCER:
+	case COMMAND_SUBSCRIBE:
+	case COMMAND_REDELIVER:
+	case COMMAND_UNSUBSCRIBE:
+	case COMMAND_SEEK:
+	case COMMAND_GET_LAST_MESSAGE_ID:
+	case COMMAND_CONSUMER_STATS:
+	case COMMAND_CLOSE_PRODUCER:
+	case COMMAND_CLOSE_CONSUMER:
+		return true;
+	default:
+		return is_relayed(type);
+	}
 }
 
 static enum frame_result handle_rare(struct connection *connection, const struct frame *frame)
@@ -104,7 +125,9 @@ static enum frame_result handle_rare(struct connection *connection, const struct
 		return connection_fail_malformed(
 			connection, "a command of type %u cannot be decoded", frame->type);
 
-	enum frame_result result = handle_decoded(connection, frame, command);
+	enum frame_result result = is_relayed(frame->type)
+					   ? relaying_forward(connection, frame)
+					   : handle_decoded(connection, frame, command);
 	frame_free_unpacked(command);
 	return result;
 }

@@ -11,6 +11,7 @@
 #include "dataplane/client/intake.h"
 #include "dataplane/client/liveness.h"
 #include "dataplane/client/output.h"
+#include "dataplane/client/relaying.h"
 
 #define CONNECTION_NUMBER_BITS 56
 
@@ -43,7 +44,12 @@ enum frame_result connection_fail(struct connection *connection, uint64_t *count
 	stream_describe_peer(connection->stream, peer);
 	LOG_WARN("closing the connection from %s: %s", peer, reason);
 	++*counter;
-	connection_close(connection);
+	/* An orderly close would hold its bytes for as long as the transport lingers. */
+	if (connection->stream->is_stuck && send_budget_is_tight(connection->clients))
+		stream_abort(connection->stream);
+	else
+		stream_close(connection->stream);
+	release_stream(connection);
 	return FRAME_FATAL;
 }
 
@@ -113,6 +119,7 @@ void connection_settle(struct connection *connection)
 	}
 	if (!list_is_empty(&connection->handles))
 		return;
+	relaying_end(connection);
 	slot_table_remove(&connection->clients->connections, connection->ref);
 	list_leave(&connection->in_to_settle);
 	idmap_clear(&connection->producers);

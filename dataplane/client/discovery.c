@@ -32,48 +32,66 @@ enum server_error discovery_locate(const struct clients *clients, ProtobufCBinar
 	return SERVER_OK;
 }
 
-static const struct listener_config *choose_listener(const struct connection *connection,
-						     const char *name)
+static const char *listener_name_for(const struct connection *connection, const char *asked)
+{
+	const char *internal = connection->clients->config.advertised.internal_name;
+	const struct listener_config *own = connection->listener;
+
+	if (asked && *asked)
+		return asked;
+	return internal && !own->keeps_its_clients ? internal : own->name;
+}
+
+/* False if the broker has no listener of that name. */
+static bool direct_to_owner(const struct connection *connection, const char *name, unsigned owner,
+			    char url[URL_SIZE], bool *keep_service_url)
 {
 	const struct client_config *config = &connection->clients->config;
+	const struct advertised_url *advertised = advertised_url_find(&config->advertised, name);
 
-	if (!name || !*name)
-		return connection->listener;
-	for (unsigned i = 0; i < config->listener_count; i++)
-		if (strcmp(config->listeners[i].name, name) == 0)
-			return &config->listeners[i];
-	return NULL;
+	*keep_service_url = false;
+	if (advertised) {
+		lookup_url_format(url, advertised->url, advertised->shard_port_base, owner);
+		return true;
+	}
+	for (unsigned i = 0; i < config->listener_count; i++) {
+		const struct listener_config *listener = &config->listeners[i];
+
+		if (strcmp(listener->name, name) != 0)
+			continue;
+		lookup_url_format(url, listener->advertised_url, config->shard_port_base, owner);
+		/* A client that went through its service URL would never reach a shard port. */
+		*keep_service_url = listener->keep_service_url && !config->shard_port_base &&
+				    listener == connection->listener;
+		return true;
+	}
+	return false;
 }
 
 enum frame_result discovery_look_up(struct connection *connection, const Pb__Lookup *request)
 {
-	const struct listener_config *listener =
-		choose_listener(connection, request->listener_name);
+	const char *name = listener_name_for(connection, request->listener_name);
 	struct clients *clients = connection->clients;
-	uint16_t shard_port_base = clients->config.shard_port_base;
 	Pb__LookupResponse response = PB__LOOKUP_RESPONSE__INIT;
 	char url[URL_SIZE];
+	bool keep_service_url;
 	struct failure failure;
 	struct topic_name topic;
 	unsigned owner;
 	enum server_error error =
 		discovery_locate(clients, request->topic, &topic, &owner, &failure);
 
+	if (error == SERVER_OK && !direct_to_owner(connection, name, owner, url, &keep_service_url))
+		error = failure_set(&failure, SERVER_NOT_ALLOWED,
+				    "this broker has no listener of that name");
 	clients->counters.lookups++;
 	response.request_id = request->request_id;
-	if (error == SERVER_OK && listener) {
+	if (error == SERVER_OK) {
 		PB_SET(&response, response, PB__LOOKUP_RESPONSE__OUTCOME__CONNECT);
 		PB_SET(&response, authoritative, true);
-		/* A client that went through its service URL would never reach a shard port. */
-		PB_SET(&response, proxy_through_service_url,
-		       !shard_port_base && listener == connection->listener &&
-			       listener->keep_service_url);
-		lookup_url_format(url, listener->advertised_url, shard_port_base, owner);
+		PB_SET(&response, proxy_through_service_url, keep_service_url);
 		response.broker_service_url = url;
 	} else {
-		if (error == SERVER_OK)
-			error = failure_set(&failure, SERVER_NOT_ALLOWED,
-					    "this broker has no listener of that name");
 		clients->counters.requests_refused++;
 		PB_SET(&response, response, PB__LOOKUP_RESPONSE__OUTCOME__FAILED);
 		PB_SET(&response, error, error);

@@ -73,7 +73,7 @@ static enum frame_result handle_frame(struct connection *connection, const uint8
 {
 	struct frame frame;
 
-	if (UNLIKELY(connection->unread_reply_bytes > UNREAD_REPLY_BYTES)) {
+	if (UNLIKELY(output_has_unread_replies(connection))) {
 		admission_pause(connection, PAUSED_FOR_READER);
 		return FRAME_PUT_OFF;
 	}

@@ -12,19 +12,22 @@
 #include "dataplane/route/consumer_mail.h"
 #include "dataplane/route/producer_mail.h"
 
-#define CLIENT_COUNTERS(X)        \
-	X(connections_accepted)   \
-	X(connections_refused)    \
-	X(connection_pauses)      \
-	X(connection_congestions) \
-	X(frames_malformed)       \
-	X(frames_oversized)       \
-	X(frames_out_of_order)    \
-	X(frames_timed_out)       \
-	X(keep_alive_timeouts)    \
-	X(checksum_errors)        \
-	X(requests_refused)       \
-	X(lookups)                \
+#define CLIENT_COUNTERS(X)         \
+	X(connections_accepted)    \
+	X(connections_refused)     \
+	X(connection_pauses)       \
+	X(connection_congestions)  \
+	X(connections_stalled)     \
+	X(send_buffer_exhaustions) \
+	X(frames_malformed)        \
+	X(frames_oversized)        \
+	X(frames_out_of_order)     \
+	X(frames_timed_out)        \
+	X(keep_alive_timeouts)     \
+	X(checksum_errors)         \
+	X(requests_refused)        \
+	X(requests_relayed)        \
+	X(lookups)                 \
 	X(ring_entries_sent)
 
 struct client_counters {
@@ -34,6 +37,15 @@ struct client_counters {
 struct listener {
 	struct clients *clients;
 	const struct listener_config *config;
+};
+
+/* See send_budget.h. */
+struct send_budget {
+	size_t least_mark; /* Of any connection. */
+	size_t unreviewed_bytes;
+	bool is_spent;
+	uint32_t next_slot; /* Of the sweep for stalled connections. */
+	uint64_t next_sweep_us;
 };
 
 struct clients {
@@ -56,9 +68,13 @@ struct clients {
 	/* What all connections share, and those that wait for it. */
 	size_t publish_bytes;
 	size_t reassembly_bytes;
+	struct send_budget send_budget;
 	uint32_t requests_in_flight;
+	uint32_t relayed_in_flight;
+	size_t relayed_bytes;
 	bool room_was_freed;
-	uint64_t credit_wanted; /* Bit i: the ring to node i. The control plane needs no credit. */
+	/* Bit i: the ring to shard i. The control plane needs no credit. */
+	uint64_t credit_wanted, publish_credit_wanted;
 	struct cds_list_head waiting;
 
 	/* Put off until clients_run(). */
@@ -93,9 +109,11 @@ struct connection {
 	bool has_connected;
 	bool is_libpulsar_or_go; /* They handle less of the protocol than Java's client. */
 	bool heard_since_tick;
+	bool has_relayed;
 	enum pause_reason pause;
 	uint32_t sends_in_flight;
 	uint32_t requests_in_flight;
+	uint32_t relayed_in_flight; /* Of those requests. */
 	struct partial_frame partial;
 
 	struct idmap producers, consumers; /* By the client's ids. */
@@ -104,6 +122,8 @@ struct connection {
 
 	uint64_t congested_shards; /* Bit i: shard i was told to stop delivering. */
 	size_t unread_reply_bytes; /* Written while the backlog was over its mark. */
+	size_t earned_mark;
+	uint64_t congested_us;
 
 	uint64_t ref;
 	uint64_t id;

@@ -4,22 +4,30 @@
 
 #include "dataplane/client/admission.h"
 
-void output_note_unread_reply(struct connection *connection, size_t len)
+void output_review_reply(struct connection *connection, size_t len)
 {
+	size_t mark = send_budget_mark(connection);
+
+	if (stream_backlog(connection->stream) <= mark)
+		return;
 	connection->unread_reply_bytes += len;
-	stream_await_drain(connection->stream, CONGESTION_BYTES / 2);
+	stream_await_drain(connection->stream, mark / 2);
+}
+
+void output_frame(struct connection *connection, const void *frame, size_t len)
+{
+	if (!connection->stream)
+		return;
+	stream_write(connection->stream, frame, len);
+	output_account_for_reply(connection, len);
 }
 
 void output_command(struct connection *connection, const Pb__Command *command)
 {
-	if (!connection->stream)
-		return;
-
 	size_t len;
 	uint8_t *frame = frame_pack(command, &len);
 
-	stream_write(connection->stream, frame, len);
-	output_account_for_reply(connection, len);
+	output_frame(connection, frame, len);
 	free(frame);
 }
 
@@ -51,17 +59,23 @@ static void tell_shard(struct connection *connection, unsigned shard, bool conge
 void output_congested(struct connection *connection, unsigned shard)
 {
 	uint64_t bit = UINT64_C(1) << shard;
+	size_t mark = send_budget_mark(connection);
 
-	if (connection->congested_shards & bit)
+	if (stream_backlog(connection->stream) <= mark || connection->congested_shards & bit)
 		return;
-	connection->clients->counters.connection_congestions += !connection->congested_shards;
+	if (!connection->congested_shards) {
+		connection->clients->counters.connection_congestions++;
+		connection->congested_us = connection->clients->now_us;
+	}
 	connection->congested_shards |= bit;
-	stream_await_drain(connection->stream, CONGESTION_BYTES / 2);
+	stream_await_drain(connection->stream, mark / 2);
 	tell_shard(connection, shard, true);
 }
 
 void output_drained(struct connection *connection)
 {
+	if (connection->congested_shards)
+		send_budget_note_drain(connection);
 	for (uint64_t told = connection->congested_shards; told; told &= told - 1)
 		tell_shard(connection, (unsigned)__builtin_ctzll(told), false);
 	connection->congested_shards = 0;

@@ -7,6 +7,7 @@
 #include "dataplane/base/list.h"
 #include "dataplane/base/pool.h"
 #include "dataplane/base/ring.h"
+#include "dataplane/route/mail_types.h"
 
 /* Larger mail gets a batch of its own from the heap. */
 #define BATCH_BYTES (32 * KIB)
@@ -25,6 +26,21 @@ struct mail_counters {
 	RING_COUNTERS(COUNTER_FIELD)
 };
 
+/* What a message's bytes count against. */
+enum account {
+	ACCOUNT_OTHER,
+	ACCOUNT_PUBLISH,
+	ACCOUNT_DELIVERY,
+	ACCOUNT_RECEIPT, /* Nothing waits for it: the other side's sends bound them. */
+	ACCOUNT_COUNT,
+};
+
+static const uint8_t account_of[MAIL_TYPE_COUNT] = {
+	[MAIL_PUBLISH] = ACCOUNT_PUBLISH,
+	[MAIL_DELIVER] = ACCOUNT_DELIVERY,
+	[MAIL_RECEIPT] = ACCOUNT_RECEIPT,
+};
+
 struct envelope {
 	uint16_t type;
 	uint16_t head_len;
@@ -36,6 +52,7 @@ struct batch {
 	struct cds_list_head in_outbox;
 	size_t capacity;
 	size_t used;
+	uint32_t charged[ACCOUNT_COUNT];
 	/* The sender is short of credit or ring room, and may sleep until this comes back. */
 	bool wake_sender;
 	_Alignas(CACHE_LINE) uint8_t bytes[];
@@ -43,8 +60,9 @@ struct batch {
 
 struct outbox {
 	struct cds_list_head batches; /* Not yet on the ring; mail goes into the last. */
-	size_t backlog;
+	size_t backlog[ACCOUNT_COUNT];
 	unsigned batches_away;
+	bool holds_deliveries; /* The receiver's, as last seen. */
 };
 
 struct ring_pair {
@@ -65,6 +83,7 @@ struct mailbox {
 
 struct node {
 	_Alignas(CACHE_LINE) struct doorbell doorbell;
+	_Alignas(CACHE_LINE) atomic_bool holds_deliveries;
 	struct mailbox *mailbox;
 	struct ring_pair to[MAX_SHARDS + 1];
 };
@@ -195,6 +214,7 @@ static struct batch *batch_with_room(struct mailbox *mailbox, struct outbox *out
 				    : heap_aligned(CACHE_LINE, size);
 	batch->capacity = size - sizeof(*batch);
 	batch->used = 0;
+	memset(batch->charged, 0, sizeof(batch->charged));
 	cds_list_add_tail(&batch->in_outbox, &outbox->batches);
 	mailbox->unflushed_batches++;
 	return batch;
@@ -207,6 +227,7 @@ static __attribute__((noinline, target("prfchw"))) void post(struct mailbox *mai
 	ASSERT(to < mailbox->node_count);
 
 	struct outbox *outbox = &mailbox->outboxes[to];
+	enum account account = account_of[mail->type];
 	size_t tail_at = sizeof(struct envelope) + aligned(mail->head_len);
 	size_t len = tail_at + aligned(mail->tail_len);
 	struct batch *batch = batch_with_room(mailbox, outbox, len);
@@ -219,7 +240,8 @@ static __attribute__((noinline, target("prfchw"))) void post(struct mailbox *mai
 	if (mail->tail_len)
 		memcpy(at + tail_at, mail->tail, mail->tail_len);
 	batch->used += len;
-	outbox->backlog += len;
+	batch->charged[account] += (uint32_t)len;
+	outbox->backlog[account] += len;
 	mailbox->counters.ring_messages_sent++;
 }
 
@@ -233,7 +255,51 @@ void mail_send(struct mailbox *mailbox, unsigned to, const struct mail *mail)
 
 size_t mail_backlog(const struct mailbox *mailbox, unsigned to)
 {
-	return mailbox->outboxes[to].backlog;
+	size_t backlog = 0;
+
+	for (unsigned account = 0; account < ACCOUNT_COUNT; account++)
+		backlog += mailbox->outboxes[to].backlog[account];
+	return backlog;
+}
+
+bool mail_has_credit(const struct mailbox *mailbox, unsigned to)
+{
+	return mailbox->outboxes[to].backlog[ACCOUNT_OTHER] < MAIL_CREDIT_BYTES;
+}
+
+bool mail_has_publish_credit(const struct mailbox *mailbox, unsigned to)
+{
+	return mailbox->outboxes[to].backlog[ACCOUNT_PUBLISH] < MAIL_CREDIT_BYTES;
+}
+
+size_t mail_delivery_backlog(const struct mailbox *mailbox, unsigned to)
+{
+	const struct outbox *outbox = &mailbox->outboxes[to];
+
+	return outbox->holds_deliveries ? SIZE_MAX : outbox->backlog[ACCOUNT_DELIVERY];
+}
+
+void mail_hold_deliveries(struct mailbox *mailbox, bool held)
+{
+	struct node *nodes = mailbox->network->nodes;
+
+	mailbox->outboxes[mailbox->node].holds_deliveries = held;
+	/* It guards no data, and the doorbell's fence orders it before a sleeper's last look. */
+	atomic_store_explicit(&nodes[mailbox->node].holds_deliveries, held, memory_order_relaxed);
+	for (unsigned node = 0; !held && node < mail_control_node(mailbox); node++)
+		doorbell_ring(&nodes[node].doorbell);
+}
+
+/* Returns whether it has changed. */
+static bool learn_hold(struct mailbox *mailbox, unsigned of)
+{
+	bool held = atomic_load_explicit(&mailbox->network->nodes[of].holds_deliveries,
+					 memory_order_relaxed);
+
+	if (LIKELY(held == mailbox->outboxes[of].holds_deliveries))
+		return false;
+	mailbox->outboxes[of].holds_deliveries = held;
+	return true;
 }
 
 static void handle_batch(struct mailbox *mailbox, unsigned from, const struct batch *batch)
@@ -293,7 +359,8 @@ static bool collect_credit(struct mailbox *mailbox, unsigned to)
 	for (unsigned i = 0; i < count; i++) {
 		struct batch *batch = batches[i];
 
-		outbox->backlog -= batch->used;
+		for (unsigned account = 0; account < ACCOUNT_COUNT; account++)
+			outbox->backlog[account] -= batch->charged[account];
 		release_batch(mailbox, batch);
 	}
 	outbox->batches_away -= count;
@@ -307,6 +374,7 @@ bool mail_receive(struct mailbox *mailbox)
 	for (unsigned other = 0; other < mailbox->node_count; other++) {
 		if (other == mailbox->node)
 			continue;
+		worked |= learn_hold(mailbox, other);
 		worked |= collect_credit(mailbox, other);
 		worked |= receive_from(mailbox, other);
 	}
@@ -326,7 +394,7 @@ static bool flush_to(struct mailbox *mailbox, unsigned to)
 			break;
 		outbox->batches_away++;
 		batch->wake_sender = outbox->batches_away == RING_BATCHES ||
-				     outbox->backlog >= MAIL_DELIVERY_CREDIT_BYTES;
+				     mail_backlog(mailbox, to) >= MAIL_DELIVERY_CREDIT_BYTES;
 		mailbox->counters.ring_bytes_sent += batch->used;
 		batches[count++] = batch;
 	}

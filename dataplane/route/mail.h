@@ -8,6 +8,9 @@
  * Sending never fails and receiving never refuses, so two nodes cannot wait for each other. Memory
  * is bounded by credit: whoever starts new work first asks mail_has_credit(), and otherwise waits.
  * Replies go without credit, since the requests that they answer bound them.
+ *
+ * Publishes and deliveries each have a credit of their own. So neither can shut out the other, or
+ * the acknowledgments and permits that keep consumers going.
  */
 #pragma once
 
@@ -21,11 +24,9 @@
 
 #define MAX_SHARDS 64
 
-/* What one node may have sent to another that is not yet handled. */
+/* What one node may have sent to another that is not yet handled: publishes, and again the rest. */
 #define MAIL_CREDIT_BYTES (512 * KIB)
-
-/* Deliveries stop earlier, so that they cannot crowd out sends and acknowledgments. */
-#define MAIL_DELIVERY_CREDIT_BYTES (MAIL_CREDIT_BYTES / 4 * 3)
+#define MAIL_DELIVERY_CREDIT_BYTES (384 * KIB)
 
 /* A fixed-size head, aligned to 8 bytes, and a tail of any length. Borrowed for the call. */
 struct mail {
@@ -68,10 +69,15 @@ void mail_send(struct mailbox *mailbox, unsigned to, const struct mail *mail);
 /* The bytes sent to that node that are not known to be handled. Always 0 for oneself. */
 size_t mail_backlog(const struct mailbox *mailbox, unsigned to);
 
-static inline bool mail_has_credit(const struct mailbox *mailbox, unsigned to)
-{
-	return mail_backlog(mailbox, to) < MAIL_CREDIT_BYTES;
-}
+/* For anything but a publish or a delivery. */
+bool mail_has_credit(const struct mailbox *mailbox, unsigned to);
+bool mail_has_publish_credit(const struct mailbox *mailbox, unsigned to);
+
+/* The deliveries' part of the backlog. SIZE_MAX while that node, oneself included, holds them. */
+size_t mail_delivery_backlog(const struct mailbox *mailbox, unsigned to);
+
+/* Asks every node to deliver nothing to this one, or to go on. Others learn it as they receive. */
+void mail_hold_deliveries(struct mailbox *mailbox, bool held);
 
 /* Handles a bounded amount of mail and collects credit. Returns whether there was either. */
 bool mail_receive(struct mailbox *mailbox);

@@ -12,6 +12,13 @@
 /* How long closed connections get to hand over their last receipts at shutdown. */
 #define DRAIN_LINGER_US (2 * SECOND_US)
 
+/*
+ * Dispatch gets another round for each so much that was published in the step. However many
+ * connections and shards publish, it can then deliver more than they bring.
+ */
+#define PUBLISHED_BYTES_PER_ROUND (256 * KIB)
+#define PUBLISH_WORK_BYTES 128
+
 enum shard_phase {
 	SHARD_SERVING,
 	SHARD_DRAINING,
@@ -26,6 +33,7 @@ struct shard {
 	struct topics *topics;
 	struct mailbox *mailbox;
 	uint64_t now_us;
+	size_t published_bytes; /* In this step, with a charge for each entry. */
 	struct usage usage;
 	struct shard_config config;
 	enum shard_phase phase;
@@ -81,6 +89,10 @@ static void on_mail(void *context, unsigned from, const struct mail *mail)
 		return;
 	}
 	switch ((enum mail_type)mail->type) {
+	case MAIL_PUBLISH:
+		shard->published_bytes += PUBLISH_WORK_BYTES + mail->tail_len;
+		topics_receive(shard->topics, from, mail);
+		break;
 	case MAIL_READ_COUNTERS:
 		send_counters(shard, from, mail->head);
 		break;
@@ -155,6 +167,18 @@ static void continue_shutdown(struct shard *shard, uint64_t now_us)
 		finish_order(shard, SHARD_STOPPED);
 }
 
+static bool run_topics(struct shard *shard)
+{
+	size_t extra_rounds = shard->published_bytes / PUBLISHED_BYTES_PER_ROUND;
+
+	shard->published_bytes = 0;
+	if (!topics_run(shard->topics))
+		return false;
+	while (extra_rounds && topics_run(shard->topics))
+		extra_rounds--;
+	return true;
+}
+
 bool shard_step(struct shard *shard, uint64_t now_us, uint64_t wall_ms)
 {
 	const struct shard_config *config = &shard->config;
@@ -175,7 +199,7 @@ bool shard_step(struct shard *shard, uint64_t now_us, uint64_t wall_ms)
 	worked |= log_store_flush(config->store, now_us);
 	usage_end_stage(usage, STAGE_STORE);
 
-	worked |= topics_run(shard->topics);
+	worked |= run_topics(shard);
 	worked |= clients_run(shard->clients);
 	usage_end_stage(usage, STAGE_DISPATCH);
 

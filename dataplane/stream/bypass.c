@@ -12,7 +12,6 @@
 
 struct bypass {
 	struct transport transport;
-	struct pool output_blocks;
 	struct cds_list_head listeners;
 	struct tcp_stack stack;
 };
@@ -51,7 +50,7 @@ static struct tcp_conn *allocate_conn(struct tcp_stack *stack)
 	struct bypass_stream *both = HEAP_NEW(struct bypass_stream);
 
 	both->stream.transport = &bypass->transport;
-	byte_queue_init(&both->stream.output, &bypass->output_blocks);
+	byte_queue_init(&both->stream.output, &bypass->transport.output_blocks);
 	CDS_INIT_LIST_HEAD(&both->stream.unflushed);
 	both->conn.output = &both->stream.output;
 	return &both->conn;
@@ -88,6 +87,7 @@ static void on_acknowledged(struct tcp_conn *conn)
 {
 	struct stream *stream = stream_of(conn);
 
+	stream->is_stuck = false;
 	if (stream->awaits_drain && stream_backlog(stream) <= stream->drain_level) {
 		stream->awaits_drain = false;
 		stream->handler->drained(stream);
@@ -189,7 +189,7 @@ static void bypass_destroy(struct transport *transport)
 	for (struct listener *listener;
 	     (listener = LIST_POP(&bypass->listeners, struct listener, node));)
 		free(listener);
-	pool_destroy(&bypass->output_blocks);
+	pool_destroy(&bypass->transport.output_blocks);
 	free(bypass);
 }
 
@@ -248,7 +248,7 @@ struct transport *bypass_transport_create(const struct bypass_config *config, st
 	bypass->transport = (struct transport){ .ops = &bypass_ops };
 	CDS_INIT_LIST_HEAD(&bypass->transport.unflushed);
 	CDS_INIT_LIST_HEAD(&bypass->listeners);
-	pool_init(&bypass->output_blocks, BYTE_QUEUE_BLOCK, IDLE_OUTPUT_BLOCKS);
+	pool_init(&bypass->transport.output_blocks, BYTE_QUEUE_BLOCK, IDLE_OUTPUT_BLOCKS);
 	tcp_stack_init(&bypass->stack, &tcp, link);
 	return &bypass->transport;
 }

@@ -15,7 +15,6 @@
 /* Level-triggered epoll serves its ready sockets in turn, so these bounds starve nobody. */
 #define EVENTS_PER_POLL 64
 #define ACCEPTS_PER_POLL 16
-#define READ_BYTES_PER_POLL MIB
 
 /* Without traffic epoll is asked rarely, so that bypass on this core pays no call per step. */
 #define ACTIVE_FOR_US 1000

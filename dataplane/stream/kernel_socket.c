@@ -13,6 +13,12 @@
 /* The kernel caps it at net.core.somaxconn. */
 #define LISTEN_BACKLOG 65535
 
+/*
+ * What a socket takes beyond the bytes in flight. Left alone, each one whose peer stops reading
+ * fills several megabytes of kernel memory, which no budget of ours sees.
+ */
+#define UNSENT_BYTES (256 * KIB)
+
 static socklen_t address_len(const union socket_address *address)
 {
 	return address->any.sa_family == AF_INET ? sizeof(address->v4) : sizeof(address->v6);
@@ -74,13 +80,17 @@ static int close_with_errno(int fd)
 	return err;
 }
 
-/* Accepted sockets inherit TCP_NODELAY from their listener. */
+/* Accepted sockets inherit these options from their listener. */
 static int open_socket(const union socket_address *address)
 {
 	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return -errno;
-	return set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) ? close_with_errno(fd) : fd;
+	if (set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1))
+		return close_with_errno(fd);
+	/* Some sandboxes lack it, and it only saves memory. */
+	set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES);
+	return fd;
 }
 
 /* SO_REUSEADDR passes over a dead process's connections, but never over a listener. */

@@ -9,7 +9,8 @@
 
 /* A megabyte per call, so that one stream cannot hold up a flush for long. */
 #define SEND_MAX_BLOCKS 64
-#define MAX_IDLE_BLOCKS 1024
+#define IDLE_OUTPUT_BLOCKS 1024
+#define IDLE_DECLINED_BLOCKS 1024
 
 enum stream_state {
 	CONNECTING,
@@ -135,8 +136,8 @@ int kernel_stream_create(struct kernel_streams *streams, int fd, const union soc
 	self->state = is_connecting ? CONNECTING : OPEN;
 	self->is_blocked = is_connecting;
 	self->peer = *peer;
-	byte_queue_init(&self->stream.output, &streams->blocks);
-	byte_queue_init(&self->declined, &streams->blocks);
+	byte_queue_init(&self->stream.output, &streams->transport.output_blocks);
+	byte_queue_init(&self->declined, &streams->declined_blocks);
 	CDS_INIT_LIST_HEAD(&self->stream.unflushed);
 	CDS_INIT_LIST_HEAD(&self->owed);
 
@@ -283,6 +284,7 @@ static int send_backlog(struct kernel_stream *self)
 	sent = MAX(sent, 0);
 	counters->kernel_bytes_sent += sent;
 	byte_queue_drop(output, sent);
+	self->stream.is_stuck &= !sent;
 	self->is_blocked = (size_t)sent < offered;
 	if (output->len && !self->is_blocked)
 		flush_later(self);
@@ -327,17 +329,24 @@ bool kernel_streams_flush(struct kernel_streams *streams)
 	return true;
 }
 
-static void make_owed_calls(struct kernel_stream *self)
+/* Returns the bytes that the handler took. Without `may_offer`, they wait for the next poll. */
+static size_t make_owed_calls(struct kernel_stream *self, bool may_offer)
 {
+	size_t kept = self->declined.len;
+
 	if (self->error) {
 		fail(self, self->error);
-		return;
+		return 0;
 	}
 	if (is_drained(self)) {
 		self->stream.awaits_drain = false;
 		self->stream.handler->drained(&self->stream);
 	}
-	offer_declined(self);
+	if (may_offer)
+		offer_declined(self);
+	else if (self->state == OPEN && !self->is_paused)
+		owe_call(self);
+	return kept - self->declined.len;
 }
 
 static bool expire_lingering(struct kernel_streams *streams)
@@ -375,10 +384,11 @@ bool kernel_streams_tend(struct kernel_streams *streams)
 	if (worked) {
 		struct cds_list_head owed;
 		struct kernel_stream *self;
+		size_t taken = 0;
 
 		list_take_all(&owed, &streams->owed);
 		while ((self = LIST_POP(&owed, struct kernel_stream, owed)))
-			make_owed_calls(self);
+			taken += make_owed_calls(self, taken < READ_BYTES_PER_POLL);
 	}
 	worked |= expire_lingering(streams);
 	free_finished(streams);
@@ -441,7 +451,8 @@ int kernel_streams_init(struct kernel_streams *streams, const struct transport_o
 					    .epoll_fd = epoll_create1(EPOLL_CLOEXEC) };
 	if (streams->epoll_fd < 0)
 		return -errno;
-	pool_init(&streams->blocks, BYTE_QUEUE_BLOCK, MAX_IDLE_BLOCKS);
+	pool_init(&streams->transport.output_blocks, BYTE_QUEUE_BLOCK, IDLE_OUTPUT_BLOCKS);
+	pool_init(&streams->declined_blocks, BYTE_QUEUE_BLOCK, IDLE_DECLINED_BLOCKS);
 	streams->read_buffer = heap_aligned(CACHE_LINE, KERNEL_READ_BYTES);
 	CDS_INIT_LIST_HEAD(&streams->transport.unflushed);
 	CDS_INIT_LIST_HEAD(&streams->owned);
@@ -463,7 +474,8 @@ void kernel_streams_destroy(struct kernel_streams *streams)
 			reset(self);
 	}
 	free_finished(streams);
-	pool_destroy(&streams->blocks);
+	pool_destroy(&streams->transport.output_blocks);
+	pool_destroy(&streams->declined_blocks);
 	free(streams->read_buffer);
 	close(streams->epoll_fd);
 }

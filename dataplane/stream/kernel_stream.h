@@ -6,6 +6,9 @@
 /* Also the most that a paused stream keeps. */
 #define KERNEL_READ_BYTES (256 * KIB)
 
+/* What one poll reads, and again what it offers to streams that have resumed. */
+#define READ_BYTES_PER_POLL MIB
+
 #define KERNEL_COUNTERS(X)             \
 	X(kernel_connections_accepted) \
 	X(kernel_connections_opened)   \
@@ -28,7 +31,7 @@ struct kernel_streams {
 	struct transport transport;
 	int epoll_fd;
 	uint64_t now_us;
-	struct pool blocks;
+	struct pool declined_blocks;
 	uint8_t *read_buffer;
 	/* Every stream is on one of these three. */
 	struct cds_list_head owned;

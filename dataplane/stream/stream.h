@@ -51,6 +51,8 @@ struct stream {
 	struct cds_list_head unflushed;
 	size_t drain_level;
 	bool awaits_drain;
+	/* The owner may set it while there is a backlog. It is cleared when any of that goes. */
+	bool is_stuck;
 };
 
 /* Sets the new stream's `handler` and `owner`, or returns false to reset the connection. */
@@ -77,7 +79,14 @@ struct transport_ops {
 struct transport {
 	const struct transport_ops *ops;
 	struct cds_list_head unflushed; /* Streams written to since the last flush. */
+	struct pool output_blocks;      /* For every stream's `output`. */
 };
+
+/* The memory that backlogs take up, those of closed streams included. */
+static inline size_t transport_unsent_bytes(const struct transport *transport)
+{
+	return transport->output_blocks.lent_count * BYTE_QUEUE_BLOCK;
+}
 
 /* Returns 0, or -errno with the cause in `failure`. */
 static inline int transport_listen(struct transport *transport, uint16_t port,

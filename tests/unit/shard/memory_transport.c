@@ -24,6 +24,7 @@ static bool poll_peer(struct peer *peer)
 {
 	struct stream *stream = &peer->stream;
 
+	stream->is_stuck &= stream_backlog(stream) >= peer->backlog_at_flush;
 	if (peer->hung_up) {
 		peer->closed = true;
 		stream->handler->closed(stream, 0);
@@ -57,9 +58,13 @@ static bool poll_peers(struct transport *transport, uint64_t now_us)
 /* What is written stays in the stream's backlog until the test reads it. */
 static bool flush(struct transport *transport, uint64_t now_us)
 {
+	struct peer *peer;
+
 	(void)now_us;
 	while (LIST_POP(&transport->unflushed, struct stream, unflushed))
 		continue;
+	cds_list_for_each_entry (peer, &as_memory(transport)->peers, in_transport)
+		peer->backlog_at_flush = stream_backlog(&peer->stream);
 	return false;
 }
 
@@ -85,6 +90,13 @@ static void close_stream(struct stream *stream)
 	CONTAINER_OF(stream, struct peer, stream)->closed = true;
 }
 
+static void abort_stream(struct stream *stream)
+{
+	close_stream(stream);
+	CONTAINER_OF(stream, struct peer, stream)->was_reset = true;
+	byte_queue_clear(&stream->output);
+}
+
 static void describe_peer(const struct stream *stream, char text[STREAM_ADDRESS_MAX])
 {
 	(void)stream;
@@ -101,13 +113,15 @@ void memory_transport_init(struct memory_transport *transport)
 		.report = report,
 		.resume = resume,
 		.close = close_stream,
+		.abort = abort_stream,
 		.describe_peer = describe_peer,
 	};
 
 	transport->transport.ops = &ops;
 	CDS_INIT_LIST_HEAD(&transport->transport.unflushed);
 	CDS_INIT_LIST_HEAD(&transport->peers);
-	pool_init(&transport->blocks, BYTE_QUEUE_BLOCK, 16);
+	pool_init(&transport->transport.output_blocks, BYTE_QUEUE_BLOCK, 16);
+	pool_init(&transport->unread_blocks, BYTE_QUEUE_BLOCK, 16);
 }
 
 void memory_transport_destroy(struct memory_transport *transport)
@@ -119,7 +133,8 @@ void memory_transport_destroy(struct memory_transport *transport)
 		byte_queue_clear(&peer->stream.output);
 		free(peer);
 	}
-	pool_destroy(&transport->blocks);
+	pool_destroy(&transport->transport.output_blocks);
+	pool_destroy(&transport->unread_blocks);
 }
 
 struct peer *memory_transport_dial(struct memory_transport *transport)
@@ -129,8 +144,8 @@ struct peer *memory_transport_dial(struct memory_transport *transport)
 	peer->stream.transport = &transport->transport;
 	peer->max_piece = SIZE_MAX;
 	CDS_INIT_LIST_HEAD(&peer->stream.unflushed);
-	byte_queue_init(&peer->stream.output, &transport->blocks);
-	byte_queue_init(&peer->unread, &transport->blocks);
+	byte_queue_init(&peer->stream.output, &transport->transport.output_blocks);
+	byte_queue_init(&peer->unread, &transport->unread_blocks);
 	cds_list_add_tail(&peer->in_transport, &transport->peers);
 	peer->closed = !transport->accept(transport->accept_context, &peer->stream);
 	return peer->closed ? NULL : peer;

@@ -8,7 +8,7 @@ struct memory_transport {
 	stream_accept_fn *accept;
 	void *accept_context;
 	uint16_t last_port; /* That it was told to listen on. */
-	struct pool blocks;
+	struct pool unread_blocks;
 	struct cds_list_head peers;
 };
 
@@ -20,6 +20,8 @@ struct peer {
 	bool paused;
 	bool hung_up;
 	bool closed; /* The broker has let go of it. */
+	bool was_reset;
+	size_t backlog_at_flush;
 	struct cds_list_head in_transport;
 };
 

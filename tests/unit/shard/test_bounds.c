@@ -111,7 +111,7 @@ static void a_client_that_never_reads_its_replies_stops_being_read(void **state)
 		peer_open_producer(peer, i, "not/valid", "");
 	rig_settle(rig);
 	assert_true(peer->paused);
-	assert_true(stream_backlog(&peer->stream) < CONGESTION_BYTES + UNREAD_REPLY_BYTES + KIB);
+	assert_true(stream_backlog(&peer->stream) < 2 * CONGESTION_BYTES + KIB);
 	assert_int_equal(count_all(rig, peer, COMMAND_ERROR), requests);
 }
 
