@@ -50,6 +50,8 @@ static struct shard_config configure_shard(const struct shard_threads *all, unsi
 	unsigned shard_count = all->config.placement->shard_count;
 	struct client_config clients = {
 		.shard_port_base = (uint16_t)settings->shard_port_base,
+		.advertised = all->config.addresses->advertised,
+		.offers_topic_watchers = settings->evaluates_patterns,
 		.producer_name_prefix = all->producer_name_prefix,
 		.max_connections = MIN(settings_connections_per_shard(settings, shard_count),
 				       process_connections_per_shard(shard_count)),
@@ -58,6 +60,7 @@ static struct shard_config configure_shard(const struct shard_threads *all, unsi
 		.keep_alive_us = settings->keep_alive_seconds * SECOND_US,
 		.publish_buffer_bytes = settings_publish_bytes_per_shard(settings, shard_count),
 		.reassembly_buffer_bytes = settings->reassembly_buffer_mib * MIB,
+		.send_buffer_bytes = settings->send_buffer_mib * MIB,
 	};
 
 	return (struct shard_config){ .index = index,
@@ -85,7 +88,8 @@ static int create_transports(struct shard_thread *self)
 		.keep_service_url = host_is_loopback(shared->settings->advertised_address),
 	};
 	struct listener_config bypass = { .name = BYPASS_LISTENER,
-					  .advertised_url = shared->addresses->bypass_url };
+					  .advertised_url = shared->addresses->bypass_url,
+					  .keeps_its_clients = true };
 
 	int err = kernel_transport_create(shared->settings->bind_address, &kernel.transport,
 					  &self->failure);

@@ -1,0 +1,37 @@
+/* GET_TOPICS_OF_NAMESPACE, and what watchers have in common with it. */
+#pragma once
+
+#include "conf/settings.h"
+#include "control/discovery/relay.h"
+#include "control/discovery/topic_pattern.h"
+#include "control/metadata/store.h"
+#include "dataplane/route/bundle_map.h"
+
+#define NAMESPACE_NAME_SIZE TOPIC_NAME_SIZE
+
+/* What it points to outlives its users. */
+struct listing_config {
+	struct control_loop *loop;
+	struct relay *relay;
+	struct metadata_store *store;
+	const struct bundle_directory *bundles;
+	const struct settings *settings;
+};
+
+/* Its context is a struct listing_config. */
+relay_handler_fn listing_serve;
+
+/* What the names in one frame may take up. */
+size_t listing_max_bytes(const struct listing_config *config);
+
+/* Copies the name of a namespace that exists. Otherwise it refuses the request and returns false.
+ */
+bool listing_take_namespace(const struct listing_config *config, struct relay_request *request,
+			    ProtobufCBinaryData text, char namespace[NAMESPACE_NAME_SIZE]);
+
+/* NULL, with the cause in `failure`, if the client has to do the filtering. */
+struct topic_pattern *listing_take_pattern(const struct listing_config *config,
+					   ProtobufCBinaryData text, struct failure *failure);
+
+/* For an error of topic_list_read(). */
+void listing_refuse(struct relay_request *request, int err, const char *cause);
