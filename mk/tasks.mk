@@ -4,7 +4,7 @@
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) --output-sync=target
 SANITIZED = SANITIZE=1 BUILD=$(BUILD)/sanitize
 
-.PHONY: packages check-packages run demo lint e2e test e2e-plain e2e-sanitized
+.PHONY: packages check-packages run demo lint e2e e2e-pulsar test e2e-plain e2e-sanitized
 
 packages:
 	@scripts/packages.sh build
@@ -39,6 +39,13 @@ e2e:
 	@scripts/packages.sh test
 	@$(MAKE) $(PARALLEL) all
 	BUILD=$(BUILD) scripts/e2e.sh $(TESTS)
+
+# The same tests against Apache Pulsar standalone, to check what they expect.
+e2e-pulsar:
+	@scripts/packages.sh test
+	@perf/bench/install-peer.sh pulsar
+	@$(MAKE) $(PARALLEL) all
+	BUILD=$(BUILD) scripts/e2e.sh --pulsar $(TESTS)
 
 test:
 	@scripts/packages.sh test

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from harness import Broker, Veth
+from harness.apache_pulsar import ApachePulsar, needs_blitzar
 from harness.clients import LANGUAGES, Client, Driver
 from harness.raw import RawClient
 from harness.system import is_isolated
@@ -16,9 +17,37 @@ LOG_LINES_SHOWN = 200
 _topic_numbers = itertools.count()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--pulsar", action="store_true", help="test Apache Pulsar, not Blitzar")
+
+
 def pytest_configure():
     if not is_isolated():
         raise pytest.UsageError("these tests need their own network namespace: use scripts/e2e.sh")
+
+
+def _suits_pulsar(item, parameters):
+    """Transports and shard counts would only repeat a test."""
+    return not (
+        item.get_closest_marker("blitzar_only")
+        or "veth" in item.fixturenames
+        or parameters.get("transport", "kernel") != "kernel"
+        or parameters.get("each_broker", ("kernel", 3)) != ("kernel", 3)
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("pulsar"):
+        return
+    kept, left_out = [], []
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        (kept if _suits_pulsar(item, parameters) else left_out).append(item)
+        for difference in item.iter_markers("pulsar_differs"):
+            if all(parameters[name] == value for name, value in difference.kwargs.items()):
+                item.add_marker(pytest.mark.xfail(reason=difference.args[0], strict=True))
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
 
 
 @pytest.hookimpl(wrapper=True)
@@ -46,6 +75,8 @@ def make_veth(request):
     """make_veth(mtu=1500): a Veth that is deleted after the test."""
 
     def make(**options):
+        if request.config.getoption("pulsar"):
+            needs_blitzar("bypass transport")
         veth = Veth(**options)
         request.addfinalizer(veth.close)
         return veth
@@ -67,9 +98,13 @@ def make_broker(request, tmp_path_factory, make_veth):
     """
 
     def make(shards=1, veth=None, transport="kernel", **settings):
-        if transport == "af_packet":
-            veth = veth or make_veth()
-        broker = Broker(tmp_path_factory.mktemp("broker"), shards, veth, **settings)
+        directory = tmp_path_factory.mktemp("broker")
+        if request.config.getoption("pulsar"):
+            broker = ApachePulsar(directory, **settings)
+        else:
+            if transport == "af_packet":
+                veth = veth or make_veth()
+            broker = Broker(directory, shards, veth, **settings)
         _watch(request, broker)
         request.addfinalizer(broker.close)
         return broker
@@ -90,18 +125,26 @@ def _shared_brokers():
 
 @pytest.fixture
 def shared_broker(request, tmp_path_factory, _shared_brokers):
-    """shared_broker(transport="kernel", shards=1): a running Broker that other tests also use.
+    """shared_broker(transport="kernel", shards=1, **settings): a running Broker.
 
-    Do not stop it, use names from `topic`, and compare counters before and after.
+    All tests that ask for the same get the same one. Do not stop it, use names from `topic`, and
+    compare counters before and after.
     """
 
-    def get(transport="kernel", shards=1):
-        broker = _shared_brokers.get((transport, shards))
+    is_pulsar = request.config.getoption("pulsar")
+
+    def get(transport="kernel", shards=1, **settings):
+        key = (None if is_pulsar else (transport, shards), *sorted(settings.items()))
+        broker = _shared_brokers.get(key)
         # One crash must not fail every later test.
         if not broker or not broker.process:
-            veth = Veth() if transport == "af_packet" else None
-            broker = Broker(tmp_path_factory.mktemp("shared"), shards, veth)
-            _shared_brokers[transport, shards] = broker
+            directory = tmp_path_factory.mktemp("shared")
+            if is_pulsar:
+                broker = ApachePulsar(directory, **settings)
+            else:
+                veth = Veth() if transport == "af_packet" else None
+                broker = Broker(directory, shards, veth, **settings)
+            _shared_brokers[key] = broker
             request.session.addfinalizer(lambda: _close_shared(broker))
         _watch(request, broker)
         request.addfinalizer(broker.check)

@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+pytestmark = pytest.mark.blitzar_only
+
 SMALL_CACHES = {"tailCacheSizeMB": 16, "readCacheSizeMB": 16, "logSegmentSizeMB": 32}
 ENTRY_BYTES = 64 * 1024
 ENTRIES_PER_MB = 2**20 // ENTRY_BYTES

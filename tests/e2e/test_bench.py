@@ -8,6 +8,8 @@ from bench import kafka, render
 from bench.results import RunError, Sample, Window, figures_of, judge, summarize
 from bench.workloads import TARGETS, WORKLOADS, select
 
+pytestmark = pytest.mark.blitzar_only
+
 SECOND = 10**9
 
 

@@ -10,6 +10,8 @@ from harness import run
 from harness.clients import assert_complete_and_ordered, by_partition, numbered
 from harness.network import kernel_retransmits
 
+pytestmark = pytest.mark.blitzar_only
+
 
 def kernel_connections(pid):
     """The (local, peer) addresses of the kernel's TCP connections that a process holds."""

@@ -8,6 +8,8 @@ import pytest
 from harness import run, spawn, wait_until
 from harness.clients import COMMANDS, Client, Driver, assert_complete_and_ordered, numbered
 
+pytestmark = pytest.mark.blitzar_only
+
 LOSSES = ("oversize", "link_down", "stalled")
 
 needs_real_root = pytest.mark.skipif(

@@ -7,6 +7,8 @@ import pytest
 from harness import PATIENCE, run
 from harness.clients import assert_complete_and_ordered, numbered
 
+pytestmark = pytest.mark.blitzar_only
+
 KERNEL_ERRORS = ("TcpInCsumErrors", "IpInHdrErrors")
 
 

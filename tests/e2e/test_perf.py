@@ -9,6 +9,8 @@ import pytest
 from harness import PATIENCE, ROOT, free_port, program, run
 from harness.perf import Perf, memif_settings
 
+pytestmark = pytest.mark.blitzar_only
+
 LONG_RUN = f"--rate 1000 --test-duration {PATIENCE}"
 
 

@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from harness import wait_until, wire
 from harness.clients import texts
 from harness.raw import payloads
@@ -40,6 +42,7 @@ def test_entries_come_back_byte_for_byte(each_broker, raw, topic):
     assert is_untouched
 
 
+@pytest.mark.pulsar_differs("it delivers the entry without one")
 def test_a_send_without_checksum_is_delivered_with_one(each_broker, raw, topic):
     """The Go client discards a message that has none."""
     client, entry = raw(each_broker), wire.entry(b"bare")

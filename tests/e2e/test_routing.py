@@ -102,11 +102,12 @@ def test_the_other_languages_read_what_one_produces(each_broker, client, connect
 def test_http_service_url(each_broker, connect, language, topic):
     """Lookups go over HTTP, and name the bypass listener when there is one."""
     each_broker.create_topic(topic, 3)
-    accepted = each_broker.counters().get("tcp_connections_accepted", 0)
+    has_bypass = each_broker.url != each_broker.kernel_url
+    accepted = has_bypass and each_broker.counters()["tcp_connections_accepted"]
     client = connect(language, each_broker.http_url)
     sent = numbered(60)
     client.producer(topic).send(sent)
 
     assert_complete_and_ordered(client.subscribe(topic).receive(len(sent)), sent)
-    if each_broker.url != each_broker.kernel_url:
+    if has_bypass:
         assert each_broker.counters()["tcp_connections_accepted"] > accepted

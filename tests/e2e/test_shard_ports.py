@@ -8,6 +8,8 @@ from harness import free_port
 from harness.clients import assert_complete_and_ordered, numbered
 from harness.perf import Perf, memif_settings
 
+pytestmark = pytest.mark.blitzar_only
+
 SHARDS = 3
 PARTITIONS = 12
 MESSAGES = 3000

@@ -5,8 +5,12 @@ import resource
 import socket
 import time
 
+import pytest
+
 from harness import wait_until
 from harness.raw import payloads
+
+pytestmark = pytest.mark.blitzar_only
 
 HEALTH = "/admin/v2/brokers/health"
 BLOCK = 4096

@@ -15,6 +15,10 @@ from harness.system import PATIENCE, cpu_list, free_port, program, run, spawn, w
 FAULT = re.compile(r"^.*(assertion failed|Sanitizer|runtime error:|PANIC in).*$", re.MULTILINE)
 
 
+def setting_text(value):
+    return str(value).lower() if type(value) is bool else str(value)
+
+
 @dataclass
 class Response:
     status: int
@@ -31,6 +35,8 @@ class Broker:
     `shards` becomes shardCpus, and `veth` puts the bypass listener on that link. A setting whose
     value is None is left out. Data and log are kept from one start to the next.
     """
+
+    is_blitzar = True
 
     def __init__(self, directory, shards=1, veth=None, **settings):
         self.directory = Path(directory)
@@ -94,7 +100,7 @@ class Broker:
         words = [program("blitzar"), *arguments]
         for key, value in self.settings.items():
             if value is not None:
-                words += ["--set", f"{key}={str(value).lower() if type(value) is bool else value}"]
+                words += ["--set", f"{key}={setting_text(value)}"]
         return words
 
     def _environment(self):

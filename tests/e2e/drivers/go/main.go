@@ -29,10 +29,15 @@ func connect(options *request) (target, error) {
 	return func(r *request) (any, error) { return onClient(client, r) }, err
 }
 
+// A table view must have a schema, and a topic in use without one refuses a consumer that names any.
+type unannouncedBytes struct{ *pulsar.BytesSchema }
+
+func (unannouncedBytes) GetSchemaInfo() *pulsar.SchemaInfo { return nil }
+
 func createTableView(client pulsar.Client, options *request) (target, error) {
 	view, err := client.CreateTableView(pulsar.TableViewOptions{
 		Topic:           options.Topic,
-		Schema:          pulsar.NewBytesSchema(nil),
+		Schema:          unannouncedBytes{pulsar.NewBytesSchema(nil)},
 		SchemaValueType: reflect.TypeOf([]byte{}),
 	})
 	return func(r *request) (any, error) {
