@@ -167,6 +167,9 @@ const struct setting setting_table[] = {
 	{ SETTING("backlogQuotaDefaultLimitBytes", WIDE_NUMBER, quota_bytes, "-1",
 		  "The largest backlog of a partition. -1: no limit."),
 	  BETWEEN(-1, INT64_MAX) },
+	{ SETTING("backlogQuotaDefaultLimitGB", WIDE_NUMBER, quota_gib, "-1",
+		  "The same in GiB, which takes precedence if it is above 0."),
+	  BETWEEN(-1, INT32_MAX) },
 	{ SETTING("backlogQuotaDefaultLimitSecond", WIDE_NUMBER, quota_seconds, "-1",
 		  "The oldest backlog of a partition. -1 or 0: no limit."),
 	  BETWEEN(-1, INT32_MAX) },
@@ -216,6 +219,11 @@ const struct setting setting_table[] = {
 		  "MiB in one segment file of the log. A shard starts at 32 and doubles up to "
 		  "this. Each costs a catalogue write per topic in it."),
 	  BETWEEN(1, 1024) },
+	{ SETTING("logRolloverSeconds", NUMBER, log_rollover_seconds, "600",
+		  "Seconds after which a shard closes its log segment even if it is not full. "
+		  "Messages that nobody needs go one to two such periods after they were sent, or "
+		  "sooner if their segment fills."),
+	  BETWEEN(1, 604800) },
 	{ SETTING("tailCacheSizeMB", NUMBER, tail_cache_mib, "64",
 		  "MiB per shard of recent messages kept in memory."),
 	  BETWEEN(1, BUFFER_MIB_LIMIT) },

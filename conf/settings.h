@@ -137,7 +137,7 @@ struct settings {
 	uint32_t ttl_seconds;
 	bool checks_quotas;
 	uint32_t quota_check_seconds;
-	int64_t quota_bytes, quota_seconds;
+	int64_t quota_bytes, quota_gib, quota_seconds;
 	uint32_t quota_policy;
 	uint32_t subscription_expiry_minutes;
 	bool deletes_inactive_topics;
@@ -153,6 +153,7 @@ struct settings {
 	uint32_t reassembly_buffer_mib;
 	uint32_t send_buffer_mib;
 	uint32_t log_segment_mib;
+	uint32_t log_rollover_seconds;
 	uint32_t tail_cache_mib;
 	uint32_t read_cache_mib;
 };

@@ -88,6 +88,7 @@ static int open_storage(struct broker *broker, struct failure *failure)
 		.shard_count = broker->placement.shard_count,
 		.doorbells = broker->doorbells,
 		.segment_bytes = settings->log_segment_mib * MIB,
+		.rollover_us = settings->log_rollover_seconds * SECOND_US,
 		.tail_cache_bytes = settings->tail_cache_mib * MIB,
 		.read_cache_bytes = settings->read_cache_mib * MIB,
 	};
