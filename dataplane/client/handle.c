@@ -10,6 +10,7 @@
 
 #define REPLICATOR_PREFIX "pulsar.repl"
 #define SCHEMA_TYPE_NONE 0
+#define CLOSED_EARLY_TEXT "it was closed while it was being created"
 
 static struct idmap *ids_of(struct connection *connection, bool is_consumer)
 {
@@ -56,7 +57,13 @@ static void output_opened(const struct handle *handle, uint64_t request_id)
 	}
 	success.request_id = request_id;
 	success.producer_name = handle->producer_name;
-	PB_SET(&success, last_sequence_id, -1);
+	if (handle->terms.is_queued) {
+		PB_SET(&success, producer_ready, false);
+	} else {
+		PB_SET(&success, last_sequence_id, handle->terms.last_sequence_id);
+		if (handle->terms.topic_epoch != NO_TOPIC_EPOCH)
+			PB_SET(&success, topic_epoch, handle->terms.topic_epoch);
+	}
 	success.has_schema_version = true; /* Even if empty: Java's client insists on the field. */
 	if (handle->schema_version != NO_SCHEMA_VERSION) {
 		version = htobe64(handle->schema_version);
@@ -73,7 +80,7 @@ static void answer_repeated_open(const struct handle *handle, uint64_t request_i
 	if (handle->topic_hash != topic_hash)
 		output_result(handle->connection, request_id, SERVER_NOT_ALLOWED,
 			      "this id is in use for another topic");
-	else if (handle->state == HANDLE_OPENING)
+	else if (handle->state != HANDLE_OPEN)
 		output_result(handle->connection, request_id, SERVER_SERVICE_NOT_READY,
 			      "an earlier request with this id is still being served");
 	else
@@ -206,7 +213,8 @@ void handle_opened(struct handle *handle, const struct handle_opened *opened, co
 		handle_free(handle);
 		return;
 	}
-	handle->state = HANDLE_OPEN;
+	handle->state = opened->producer.is_queued ? HANDLE_QUEUED : HANDLE_OPEN;
+	handle->terms = opened->producer;
 	handle->attachment = opened->attachment;
 	handle->ledger_id = opened->ledger_id;
 	handle->schema_version = opened->schema_version;
@@ -214,7 +222,7 @@ void handle_opened(struct handle *handle, const struct handle_opened *opened, co
 		idmap_remove(&connection->evicted_producers, handle->id);
 	if (handle->is_retired) {
 		output_result(connection, handle->open_request_id, SERVER_NOT_ALLOWED,
-			      "it was closed while it was being created");
+			      CLOSED_EARLY_TEXT);
 		handle_retire(handle);
 	} else {
 		output_opened(handle, handle->open_request_id);
@@ -222,10 +230,35 @@ void handle_opened(struct handle *handle, const struct handle_opened *opened, co
 	request_ended(connection);
 }
 
+static void refuse_queued(struct handle *handle, enum server_error error)
+{
+	output_result(handle->connection, handle->open_request_id, error,
+		      producer_refusal_text(error));
+	handle_retire(handle);
+}
+
+void handle_leave_queue(struct handle *handle, const struct producer_notice *notice)
+{
+	if (handle->is_retired)
+		return;
+	if (notice->error != SERVER_OK) {
+		refuse_queued(handle, notice->error);
+	} else {
+		handle->state = HANDLE_OPEN;
+		handle->terms = notice->terms;
+		output_opened(handle, handle->open_request_id);
+	}
+}
+
+static bool can_close(const struct handle *handle)
+{
+	return handle->state == HANDLE_OPEN || handle->state == HANDLE_QUEUED;
+}
+
 void handle_retire(struct handle *handle)
 {
 	release_id(handle);
-	if (handle->state == HANDLE_OPEN)
+	if (can_close(handle))
 		list_join_once(&handle->connection->clients->handles_to_close,
 			       &handle->in_to_close);
 }
@@ -236,7 +269,7 @@ static void close_now(struct handle *handle)
 	struct handle_request request = { .attachment = handle->attachment };
 
 	release_id(handle);
-	if (handle->state != HANDLE_OPEN)
+	if (!can_close(handle))
 		return;
 	handle->state = HANDLE_CLOSING;
 	list_leave(&handle->in_to_close);
@@ -253,6 +286,9 @@ enum frame_result handle_close_requested(struct connection *connection, bool is_
 		output_result(connection, request->request_id, SERVER_OK, NULL);
 		return FRAME_TAKEN;
 	}
+	if (handle->state == HANDLE_QUEUED)
+		output_result(connection, handle->open_request_id, SERVER_NOT_ALLOWED,
+			      CLOSED_EARLY_TEXT);
 	handle->client_awaits_close = true;
 	handle->close_request_id = request->request_id;
 	close_now(handle);
@@ -286,6 +322,10 @@ void handle_evicted(struct handle *handle)
 
 	if (handle->is_retired)
 		return;
+	if (handle->state == HANDLE_QUEUED) {
+		refuse_queued(handle, SERVER_SERVICE_NOT_READY);
+		return;
+	}
 	handle->was_evicted = true;
 	handle_retire(handle);
 
@@ -297,7 +337,8 @@ void handle_evicted(struct handle *handle)
 	}
 	if (connection->evicted_producers.count >= MAX_HANDLES_PER_CONNECTION)
 		idmap_clear(&connection->evicted_producers);
-	idmap_put(&connection->evicted_producers, handle->id, true);
+	idmap_put(&connection->evicted_producers, handle->id,
+		  handle->fenced_for ? handle->fenced_for : SEND_ABANDONED);
 	OUTPUT_COMMAND(connection, COMMAND_CLOSE_PRODUCER, close_producer, &close);
 }
 

@@ -3,6 +3,7 @@
 
 #include "dataplane/base/assert.h"
 #include "dataplane/client/model.h"
+#include "dataplane/route/producer_mail.h"
 #include "dataplane/wire/frame.h"
 
 #define MAX_HANDLES_PER_CONNECTION (1 << 17)
@@ -10,6 +11,7 @@
 
 enum handle_state {
 	HANDLE_OPENING,
+	HANDLE_QUEUED, /* A producer that waits for exclusive access. It may close, but not send. */
 	HANDLE_OPEN,
 	HANDLE_CLOSING, /* MAIL_CLOSE_HANDLE has gone. */
 };
@@ -32,6 +34,8 @@ struct handle {
 	uint32_t topic_hash;
 	uint64_t schema_version;
 	char *producer_name;
+	struct producer_terms terms;
+	enum send_outcome fenced_for; /* See `refusal_fences` in struct open_producer. */
 	struct cds_list_head in_connection;
 	struct cds_list_head in_to_close;
 };
@@ -95,5 +99,6 @@ bool handles_close_retired(struct clients *clients);
 void handles_close_all(struct connection *connection);
 
 void handle_opened(struct handle *handle, const struct handle_opened *opened, const char *text);
+void handle_leave_queue(struct handle *handle, const struct producer_notice *notice);
 void handle_evicted(struct handle *handle);
 void handle_closed(struct handle *handle, enum server_error error, const char *text);

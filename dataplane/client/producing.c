@@ -13,10 +13,14 @@
 static enum server_error describe_producer(struct clients *clients, const Pb__Producer *request,
 					   struct open_producer *open, struct failure *failure)
 {
-	if (request->access_mode)
-		return failure_set(failure, SERVER_NOT_ALLOWED,
-				   "exclusive producer access modes are not supported");
+	if ((uint32_t)request->access_mode > ACCESS_EXCLUSIVE_WITH_FENCING)
+		return failure_set(failure, SERVER_NOT_ALLOWED, "access mode %d is not supported",
+				   request->access_mode);
+	if (request->topic_epoch > INT64_MAX)
+		return failure_set(failure, SERVER_NOT_ALLOWED, "a topic epoch may not be negative");
 
+	open->access_mode = (enum access_mode)request->access_mode;
+	open->topic_epoch = request->has_topic_epoch ? request->topic_epoch : NO_TOPIC_EPOCH;
 	open->request.may_create_topic = true;
 	open->epoch = request->epoch;
 	open->name_is_invented =
@@ -34,12 +38,26 @@ static enum server_error describe_producer(struct clients *clients, const Pb__Pr
 	return SERVER_OK;
 }
 
+/* Once only, so that the id can be used again. */
+static enum server_error report_refused_send(struct connection *connection, uint64_t producer_id,
+					     struct failure *failure)
+{
+	enum send_outcome cause = idmap_get(&connection->evicted_producers, producer_id);
+
+	if (!send_is_not_allowed(cause))
+		return SERVER_OK;
+	idmap_put(&connection->evicted_producers, producer_id, SEND_ABANDONED);
+	return failure_set(failure, SERVER_PRODUCER_FENCED, "%s", send_refusal_text(cause));
+}
+
 enum frame_result producing_open(struct connection *connection, const Pb__Producer *request)
 {
 	struct open_producer open = { .refusal_fences = connection->is_libpulsar_or_go };
 	struct failure failure;
-	enum server_error error = describe_producer(connection->clients, request, &open, &failure);
+	enum server_error error = report_refused_send(connection, request->producer_id, &failure);
 
+	if (error == SERVER_OK)
+		error = describe_producer(connection->clients, request, &open, &failure);
 	if (error != SERVER_OK) {
 		output_result(connection, request->request_id, error, failure.text);
 		return FRAME_TAKEN;
@@ -53,22 +71,28 @@ enum frame_result producing_open(struct connection *connection, const Pb__Produc
 								 .request_len = sizeof(open) });
 }
 
+/* The most that a MESSAGE puts before the entry, which is more than its SEND did. */
+static size_t message_overhead(const struct entry_facts *facts)
+{
+	size_t words = MIN((facts->messages + 63) / 64, ACK_SET_MAX_WORDS);
+
+	return ENTRY_CHECKSUM_BYTES + HOT_FRAME_MAX + ACK_SET_MAX_BYTES -
+	       (ACK_SET_MAX_WORDS - words) * (1 + VARINT_MAX);
+}
+
 static enum send_outcome judge_send(const struct clients *clients, const struct send_command *send,
 				    const struct entry_facts *facts, size_t entry_len)
 {
-	/* Clients refuse a frame over the limit, and a MESSAGE's command is longer than a SEND's.
-	 */
-	if (entry_len + ENTRY_CHECKSUM_BYTES + HOT_FRAME_MAX >
-	    (size_t)clients->config.max_message_bytes + FRAME_PADDING_BYTES)
+	size_t frame_limit = (size_t)clients->config.max_message_bytes + FRAME_PADDING_BYTES;
+
+	/* Consumers refuse a frame over the limit. */
+	if (UNLIKELY(entry_len > clients->config.max_message_bytes) &&
+	    entry_len + message_overhead(facts) > frame_limit)
 		return SEND_TOO_LARGE;
 	if (send->transactional)
 		return SEND_TRANSACTIONAL;
 	if (send->marker)
 		return SEND_REPLICATED;
-	if (facts->chunked)
-		return SEND_CHUNKED;
-	if (facts->deliver_at_ms > (int64_t)clients->wall_ms)
-		return SEND_DELAYED;
 	return SEND_ACCEPTED;
 }
 
@@ -128,6 +152,7 @@ enum frame_result producing_send(struct connection *connection, const struct fra
 		publish.ticket.outcome =
 			judge_send(connection->clients, &send, &facts, frame->entry_len);
 		publish.messages = facts.messages;
+		publish.is_delayed = facts.deliver_at_ms > 0;
 	} else {
 		return connection_fail_malformed(connection,
 						 "a message's metadata cannot be decoded");
@@ -148,7 +173,7 @@ static void output_send_error(struct handle *producer, const struct send_ticket 
 
 	producer->connection->clients->counters.requests_refused++;
 	if (producer->connection->is_libpulsar_or_go && send_is_not_allowed(ticket->outcome)) {
-		handle_evicted(producer);
+		producer->fenced_for = ticket->outcome;
 		return;
 	}
 	error.producer_id = producer->id;
@@ -170,14 +195,18 @@ static void receive_receipt(struct handle *producer, const struct receipt *recei
 	 */
 	if (UNLIKELY(ticket->outcome == SEND_ABANDONED || producer->was_evicted || !stream))
 		return;
-	if (UNLIKELY(ticket->outcome != SEND_ACCEPTED)) {
-		output_send_error(producer, ticket);
-		return;
-	}
 
 	struct receipt_command command = { producer->id, ticket->sequence_id,
 					   ticket->highest_sequence_id, producer->ledger_id,
 					   receipt->entry_id };
+	if (UNLIKELY(ticket->outcome != SEND_ACCEPTED)) {
+		if (ticket->outcome != SEND_DUPLICATE) {
+			output_send_error(producer, ticket);
+			return;
+		}
+		command.ledger_id = command.entry_id = UINT64_MAX; /* Clients read -1:-1. */
+	}
+
 	uint8_t *frame = stream_reserve(stream, sizeof(spare), spare);
 	size_t len = receipt_frame_write(frame, &command);
 
@@ -187,6 +216,8 @@ static void receive_receipt(struct handle *producer, const struct receipt *recei
 
 void producing_receive(struct handle *producer, const struct mail *mail)
 {
-	ASSERT(mail->type == MAIL_RECEIPT);
-	receive_receipt(producer, mail->head);
+	if (LIKELY(mail->type == MAIL_RECEIPT))
+		receive_receipt(producer, mail->head);
+	else
+		handle_leave_queue(producer, mail->head);
 }

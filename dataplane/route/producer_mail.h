@@ -3,28 +3,48 @@
 
 #include "dataplane/route/topic_mail.h"
 
+/* Pulsar's ProducerAccessMode. */
+enum access_mode {
+	ACCESS_SHARED = 0,
+	ACCESS_EXCLUSIVE = 1,
+	ACCESS_WAIT_FOR_EXCLUSIVE = 2,
+	ACCESS_EXCLUSIVE_WITH_FENCING = 3,
+};
+
 struct open_producer {
 	struct open_request request;
 	uint64_t epoch; /* Rises when the client reconnects. */
+	uint64_t topic_epoch; /* What it was granted before, or NO_TOPIC_EPOCH. */
+	enum access_mode access_mode;
 	bool name_is_invented;
 	/*
-	 * The client cannot get past a send that is not allowed. After one, nothing more is taken
-	 * from the producer, its handle evicts it, and its reconnect is refused with the cause as
-	 * ProducerFenced, which is the one error that every client gives up on.
+	 * The client cannot get past a send that is not allowed. After one the producer is evicted,
+	 * and its connection refuses the reconnect with the cause as ProducerFenced, which is the
+	 * one error that every client gives up on.
 	 */
 	bool refusal_fences;
 	char name[HANDLE_NAME_SIZE];
 };
 
+/* MAIL_PRODUCER_NOTICE: a queued producer may now send or, after an error, has to close. */
+struct producer_notice {
+	uint64_t handle;
+	struct producer_terms terms;
+	enum server_error error;
+};
+
+/* For the errors that end a wait in the queue. */
+const char *producer_refusal_text(enum server_error error);
+
 /* A refused send still goes to the owner, so that its error stays in order with the receipts. */
 enum send_outcome {
 	SEND_ACCEPTED,
+	SEND_DUPLICATE,
 	SEND_ABANDONED, /* By an eviction. It gets no answer: the client sends it again. */
 	SEND_BAD_CHECKSUM,
 	SEND_TOO_LARGE,
 	SEND_TRANSACTIONAL,
-	SEND_CHUNKED,
-	SEND_DELAYED,
+	SEND_DELAYED_TOO_LONG,
 	SEND_REPLICATED,
 };
 
@@ -49,6 +69,7 @@ struct publish {
 	uint64_t attachment;
 	struct send_ticket ticket;
 	uint32_t messages;
+	bool is_delayed;
 };
 
 struct receipt {

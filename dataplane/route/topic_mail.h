@@ -31,6 +31,15 @@ struct open_request {
 	char subscription[HANDLE_NAME_SIZE]; /* A producer's initial one, or empty. */
 };
 
+#define NO_TOPIC_EPOCH UINT64_MAX
+
+/* What a producer is told when it opens. */
+struct producer_terms {
+	int64_t last_sequence_id;
+	uint64_t topic_epoch;
+	bool is_queued; /* The rest is not known yet, and MAIL_PRODUCER_NOTICE follows. */
+};
+
 /* After an error the tail is its text, and there is no attachment. */
 struct handle_opened {
 	uint64_t handle;
@@ -38,6 +47,7 @@ struct handle_opened {
 	uint64_t ledger_id;
 	uint64_t schema_version; /* Or NO_SCHEMA_VERSION. */
 	enum server_error error;
+	struct producer_terms producer;
 };
 
 /* MAIL_CLOSE_HANDLE, and a consumer's requests that take nothing more. */

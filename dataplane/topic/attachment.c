@@ -151,7 +151,7 @@ void attachment_serve(struct attachment *attachment)
 	attachment->request = NULL;
 	cds_list_del(&attachment->in_partition);
 	cds_list_add_tail(&attachment->in_partition, &partition->attached);
-	/* Either kind may have created a subscription, which must outlive a crash once answered. */
+	/* A new subscription, topic epoch or sequence mark must outlive a crash once answered. */
 	attachment_answer_when_synced(attachment, partition, MAIL_HANDLE_OPENED, 0);
 }
 
@@ -186,7 +186,10 @@ void attachment_evict(struct attachment *attachment)
 
 	attachment->close_lost_acks = attachment->is_consumer && partition->log_failed;
 	attachment_detach(attachment);
-	attachment_answer_when_synced(attachment, partition, MAIL_HANDLE_EVICTED, 0);
+	if (attachment->is_consumer)
+		attachment_answer_when_synced(attachment, partition, MAIL_HANDLE_EVICTED, 0);
+	else
+		receipts_end_with_eviction(partition, as_producer(attachment));
 }
 
 void attachment_close(struct attachment *attachment, uint64_t request_id)
@@ -230,9 +233,14 @@ void answers_init(struct partition *partition)
 
 static void send_opened(struct attachment *attachment, const struct partition *partition)
 {
-	struct handle_opened opened = { attachment->handle, attachment->ref, partition->ledger_id,
-					attachment->schema_version, SERVER_OK };
+	struct handle_opened opened = { .handle = attachment->handle,
+					.attachment = attachment->ref,
+					.ledger_id = partition->ledger_id,
+					.schema_version = attachment->schema_version,
+					.error = SERVER_OK };
 
+	if (!attachment->is_consumer)
+		opened.producer = producer_opening_terms(as_producer(attachment));
 	attachment_send(attachment, MAIL_WITH_TEXT(MAIL_HANDLE_OPENED, &opened, ""));
 	if (attachment->is_consumer)
 		consumer_opened(as_consumer(attachment));
@@ -258,6 +266,10 @@ static void send_first_answer(struct partition *partition, const char *fault)
 		attachment->close_lost_acks |= fault && attachment->is_consumer;
 		if (attachment->state == ATTACHMENT_OPEN)
 			attachment_send(attachment, MAIL(MAIL_HANDLE_EVICTED, &evicted));
+		break;
+	case MAIL_PRODUCER_NOTICE:
+		if (attachment->state == ATTACHMENT_OPEN)
+			producer_send_notice(as_producer(attachment), fault);
 		break;
 	case MAIL_CLOSE_HANDLE:
 		attachment->close_lost_acks = fault;

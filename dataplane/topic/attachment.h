@@ -38,7 +38,7 @@ void attachment_answer(struct attachment *attachment, enum mail_type request, ui
 
 /*
  * Answers a request, after all earlier ones, once the partition's cursor changes so far are
- * durable. That may be at once. An open and an eviction take their place in the same line.
+ * durable. That may be at once. Opens, notices and evictions take their place in the same line.
  */
 void attachment_answer_when_synced(struct attachment *attachment, struct partition *partition,
 				   enum mail_type request, uint64_t request_id);

@@ -4,17 +4,11 @@
 
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/attachment.h"
-#include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/dedup.h"
 #include "dataplane/topic/parts.h"
+#include "dataplane/topic/producer_access.h"
 #include "dataplane/topic/subscription.h"
-
-#define MAX_FENCED_PRODUCERS 65536
-
-struct pending_receipt {
-	struct producer *producer;
-	uint64_t entry_id;
-	struct send_ticket ticket;
-};
+#include "dataplane/topic/upkeep.h"
 
 struct producer *producer_create(const struct open_producer *request)
 {
@@ -23,6 +17,8 @@ struct producer *producer_create(const struct open_producer *request)
 	producer->epoch = request->epoch;
 	producer->refusal_fences = request->refusal_fences;
 	producer->name = heap_string(request->name);
+	producer->queue_refusal = SERVER_OK;
+	CDS_INIT_LIST_HEAD(&producer->in_unsaved);
 	return producer;
 }
 
@@ -32,26 +28,12 @@ void producer_free(struct producer *producer)
 	free(producer);
 }
 
-static struct producer *producer_find(const struct partition *partition, const char *name)
+static enum server_error judge_partition(struct partition *partition, struct failure *failure)
 {
-	struct name_node *node = name_map_find(&partition->producers.by_name, name, strlen(name));
-
-	return node ? CONTAINER_OF(node, struct producer, by_name) : NULL;
-}
-
-static uint64_t fence_key(const struct producer *producer)
-{
-	return name_hash(producer->name, strlen(producer->name));
-}
-
-static void fence(struct producer *producer, enum send_outcome cause)
-{
-	struct idmap *fenced = &producer->attachment.partition->producers.fenced;
-
-	if (fenced->count >= MAX_FENCED_PRODUCERS)
-		idmap_clear(fenced);
-	idmap_put(fenced, fence_key(producer), cause);
-	producer->is_fenced = true;
+	if (partition->producers.termination != NOT_TERMINATED)
+		return failure_set(failure, SERVER_TOPIC_TERMINATED, "%s",
+				   producer_refusal_text(SERVER_TOPIC_TERMINATED));
+	return upkeep_admit_producer(partition, failure);
 }
 
 enum server_error producer_attach(struct producer *producer, struct attachment **rival,
@@ -60,146 +42,50 @@ enum server_error producer_attach(struct producer *producer, struct attachment *
 	const struct open_producer *request =
 		CONTAINER_OF(producer->attachment.request, struct open_producer, request);
 	struct partition *partition = producer->attachment.partition;
-	struct producer *holder = producer_find(partition, producer->name);
+	enum server_error error = judge_partition(partition, failure);
 
-	/* Nobody else has an invented name, so this is its holder, back on a new connection. */
-	if (holder && !(request->name_is_invented && producer->epoch > holder->epoch)) {
-		*rival = &holder->attachment;
-		return failure_set(failure, SERVER_PRODUCER_BUSY,
-				   "a producer named '%s' is already connected to this topic",
-				   producer->name);
-	}
-
-	enum send_outcome fenced_for =
-		idmap_remove(&partition->producers.fenced, fence_key(producer));
-	if (fenced_for && producer->epoch)
-		return failure_set(failure, SERVER_PRODUCER_FENCED, "%s",
-				   send_refusal_text(fenced_for));
-
+	if (error == SERVER_OK)
+		error = access_judge(producer, request, rival, failure);
+	if (error != SERVER_OK)
+		return error;
 	if (request->request.subscription[0] && partition->persistent &&
 	    subscription_ensure(partition, request->request.subscription, failure) != SERVER_OK)
 		return SERVER_NOT_ALLOWED;
-	if (holder)
-		attachment_evict(&holder->attachment);
-	name_map_add(&partition->producers.by_name, &producer->by_name, producer->name);
+	/* Last, because an evicted producer cannot be brought back. */
+	access_enter(producer, request);
 	return SERVER_OK;
 }
 
 void producer_detach(struct producer *producer)
 {
-	name_map_remove(&producer->attachment.partition->producers.by_name, &producer->by_name);
+	access_leave(producer);
 }
 
-static void send_receipt(const struct pending_receipt *pending)
+struct producer_terms producer_opening_terms(const struct producer *producer)
 {
-	const struct attachment *attachment = &pending->producer->attachment;
-	struct receipt receipt = { attachment->handle, pending->entry_id, pending->ticket };
-
-	attachment_send(attachment, MAIL(MAIL_RECEIPT, &receipt));
+	/* Even if its turn has come since: only the notice waits for its topic epoch's sync. */
+	return producer->was_queued ? (struct producer_terms){ .is_queued = true } : producer->terms;
 }
 
-static bool receipt_is_due(const struct partition *partition, const struct pending_receipt *pending)
+void producer_send_notice(const struct producer *producer, bool sync_failed)
 {
-	if (pending->ticket.outcome != SEND_ACCEPTED)
-		return true;
-	if (partition->log)
-		return pending->entry_id < partition->log->durable_end;
-	/* With no disk to set the pace, a full ring slows the producers through their receipts. */
-	return !list_is_member(&partition->awaiting_credit);
-}
+	struct producer_notice notice = { producer->attachment.handle, producer->terms,
+					  sync_failed ? SERVER_PERSISTENCE_ERROR
+						      : producer->queue_refusal };
 
-/* Returns the entry's id. */
-static uint64_t accept_entry(struct partition *partition, const struct log_entry *entry)
-{
-	struct producer_counters *counters = &partition->topics->producers.counters;
-
-	counters->entries_published++;
-	counters->messages_published += entry->messages;
-	counters->bytes_published += entry->len;
-	if (partition->log)
-		return log_append(partition->log, entry);
-	dispatch_live(partition, entry);
-	return 0;
-}
-
-void producer_publish(struct producer *producer, const struct publish *publish,
-		      const uint8_t *entry, uint32_t len)
-{
-	struct partition *partition = producer->attachment.partition;
-	struct pending_receipt pending = { .producer = producer, .ticket = publish->ticket };
-
-	if (UNLIKELY(!partition || partition->state != PARTITION_SERVING || producer->is_fenced)) {
-		pending.ticket.outcome = SEND_ABANDONED;
-		send_receipt(&pending);
-		return;
-	}
-	if (LIKELY(pending.ticket.outcome == SEND_ACCEPTED))
-		pending.entry_id = accept_entry(
-			partition, &(struct log_entry){ .bytes = entry,
-							.len = len,
-							.messages = publish->messages,
-							.time_ms = partition->topics->wall_ms });
-	else if (producer->refusal_fences && send_is_not_allowed(pending.ticket.outcome))
-		fence(producer, pending.ticket.outcome);
-
-	if (!partition->producers.pending_receipts.count && receipt_is_due(partition, &pending)) {
-		send_receipt(&pending);
-		return;
-	}
-	*(struct pending_receipt *)fifo_push(&partition->producers.pending_receipts) = pending;
-	producer->attachment.owed++;
-}
-
-static void send_first_receipt(struct partition *partition)
-{
-	const struct pending_receipt *first = fifo_at(&partition->producers.pending_receipts, 0);
-
-	send_receipt(first);
-	attachment_paid(&first->producer->attachment);
-	fifo_pop(&partition->producers.pending_receipts);
-}
-
-void receipts_release(struct partition *partition)
-{
-	while (partition->producers.pending_receipts.count &&
-	       receipt_is_due(partition, fifo_at(&partition->producers.pending_receipts, 0)))
-		send_first_receipt(partition);
-}
-
-void receipts_abandon(struct partition *partition)
-{
-	while (partition->producers.pending_receipts.count) {
-		struct pending_receipt *first = fifo_at(&partition->producers.pending_receipts, 0);
-
-		first->ticket.outcome = SEND_ABANDONED;
-		send_first_receipt(partition);
-	}
-}
-
-void termination_errand(struct errand *errand)
-{
-	errand_fail(errand, SERVER_NOT_ALLOWED, "termination is not supported");
-}
-
-bool partition_is_terminated(const struct partition *partition)
-{
-	(void)partition;
-	return false;
-}
-
-uint64_t producers_need_from(const struct partition *partition)
-{
-	(void)partition;
-	return UINT64_MAX;
+	attachment_send(&producer->attachment, MAIL(MAIL_PRODUCER_NOTICE, &notice));
 }
 
 void producers_evict_all(struct partition *partition)
 {
-	struct attachment *attachment, *next;
+	access_evict_all(partition, partition->producers.termination == NOT_TERMINATED
+					    ? SERVER_QUOTA_HOLDS_PRODUCER
+					    : SERVER_TOPIC_TERMINATED);
+}
 
-	cds_list_for_each_entry_safe (attachment, next, &partition->attached, in_partition)
-		if (!attachment->is_consumer)
-			attachment_evict(attachment);
+uint64_t producers_need_from(const struct partition *partition)
+{
+	return dedup_needs_from(partition);
 }
 
 static void on_report(const struct topics *topics, struct counter_sink *sink)
@@ -211,18 +97,36 @@ static void on_report(const struct topics *topics, struct counter_sink *sink)
 
 static void on_loaded(struct partition *partition)
 {
-	partition->producers.pending_receipts = FIFO_OF(struct pending_receipt);
+	receipts_init(partition);
+	access_load(partition);
+	termination_load(partition);
+	dedup_load(partition);
+}
+
+static void on_advanced(struct partition *partition)
+{
+	dedup_note_advance(partition);
+	termination_note_advance(partition);
+}
+
+static void on_policy_changed(struct partition *partition, const struct topic_policy *old)
+{
+	(void)old;
+	dedup_follow_policy(partition);
 }
 
 static void on_closing(struct partition *partition)
 {
+	dedup_close(partition);
 	fifo_clear(&partition->producers.pending_receipts);
 	name_map_clear(&partition->producers.by_name);
-	idmap_clear(&partition->producers.fenced);
 }
 
 const struct partition_part producers_part = {
 	.report = on_report,
 	.loaded = on_loaded,
+	.readable = dedup_note_readable,
+	.advanced = on_advanced,
+	.policy_changed = on_policy_changed,
 	.closing = on_closing,
 };

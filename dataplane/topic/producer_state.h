@@ -6,11 +6,17 @@
 #include "dataplane/route/producer_mail.h"
 #include "dataplane/topic/alarm.h"
 #include "dataplane/topic/attachment_state.h"
+#include "dataplane/topic/sequence_mark.h"
 
-#define PRODUCER_COUNTERS(X)  \
-	X(entries_published)  \
-	X(messages_published) \
-	X(bytes_published)
+#define PRODUCER_COUNTERS(X)        \
+	X(entries_published)        \
+	X(messages_published)       \
+	X(bytes_published)          \
+	X(dedup_duplicates)         \
+	X(dedup_entries_replayed)   \
+	X(dedup_entries_unreadable) \
+	X(dedup_marks_dropped)      \
+	X(producers_fenced)
 
 struct producer_counters {
 	PRODUCER_COUNTERS(COUNTER_FIELD)
@@ -20,16 +26,37 @@ struct shard_producers {
 	struct producer_counters counters;
 };
 
+enum termination_state {
+	NOT_TERMINATED,
+	TERMINATING, /* Producers are barred, but a crash could still undo it. */
+	TERMINATED,
+};
+
 struct partition_producers {
 	struct fifo pending_receipts; /* Bounded by the senders' publish buffers. */
-	struct name_map by_name;
-	struct idmap fenced; /* A name's hash to the send_outcome, until it reconnects. */
+	struct dedup *dedup;          /* NULL unless it deduplicates. */
+
+	struct name_map by_name; /* Those that may send. */
+	struct producer *exclusive;
+	struct cds_list_head queue; /* Those that wait to become `exclusive`. */
+	uint64_t topic_epoch;       /* Of the latest exclusive producer, or NO_TOPIC_EPOCH. */
+
+	enum termination_state termination;
+	uint64_t termination_ticket;
 };
 
 struct producer {
 	struct attachment attachment;
-	bool refusal_fences, is_fenced;
+	bool refusal_fences;
+	bool was_queued;
 	uint64_t epoch;
+	/* While it is queued, `topic_epoch` is the one that it presented. */
+	struct producer_terms terms;
 	char *name;
 	struct name_node by_name;
+	struct cds_list_head in_queue;
+	enum server_error queue_refusal;
+
+	struct sequence_mark mark;
+	struct cds_list_head in_unsaved; /* While `mark` is ahead of its note. */
 };
