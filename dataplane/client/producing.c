@@ -17,7 +17,8 @@ static enum server_error describe_producer(struct clients *clients, const Pb__Pr
 		return failure_set(failure, SERVER_NOT_ALLOWED, "access mode %d is not supported",
 				   request->access_mode);
 	if (request->topic_epoch > INT64_MAX)
-		return failure_set(failure, SERVER_NOT_ALLOWED, "a topic epoch may not be negative");
+		return failure_set(failure, SERVER_NOT_ALLOWED,
+				   "a topic epoch may not be negative");
 
 	open->access_mode = (enum access_mode)request->access_mode;
 	open->topic_epoch = request->has_topic_epoch ? request->topic_epoch : NO_TOPIC_EPOCH;

@@ -13,7 +13,7 @@ enum access_mode {
 
 struct open_producer {
 	struct open_request request;
-	uint64_t epoch; /* Rises when the client reconnects. */
+	uint64_t epoch;       /* Rises when the client reconnects. */
 	uint64_t topic_epoch; /* What it was granted before, or NO_TOPIC_EPOCH. */
 	enum access_mode access_mode;
 	bool name_is_invented;

@@ -46,8 +46,9 @@ static void save_mark(struct dedup *dedup, struct producer *producer, uint64_t l
 {
 	list_leave(&producer->in_unsaved);
 	if (producer->mark.has_sequence_id || producer->mark.chunks)
-		dedup->mark_count += mark_note_write(dedup->partition->log, producer->name,
-						     &(struct mark_note){ producer->mark, left_ms });
+		dedup->mark_count +=
+			mark_note_write(dedup->partition->log, producer->name,
+					&(struct mark_note){ producer->mark, left_ms });
 }
 
 /* One sync is followed at a time: under load the newest would never be seen to finish. */

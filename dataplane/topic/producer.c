@@ -64,7 +64,8 @@ void producer_detach(struct producer *producer)
 struct producer_terms producer_opening_terms(const struct producer *producer)
 {
 	/* Even if its turn has come since: only the notice waits for its topic epoch's sync. */
-	return producer->was_queued ? (struct producer_terms){ .is_queued = true } : producer->terms;
+	return producer->was_queued ? (struct producer_terms){ .is_queued = true }
+				    : producer->terms;
 }
 
 void producer_send_notice(const struct producer *producer, bool sync_failed)

@@ -98,8 +98,9 @@ static void let_send(struct producer *producer)
 	if (partition->producers.exclusive == producer)
 		take_topic_epoch(partition, producer->terms.topic_epoch);
 	name_map_add(&partition->producers.by_name, &producer->by_name, producer->name);
-	producer->terms = (struct producer_terms){ .last_sequence_id = dedup_join(producer),
-						   .topic_epoch = partition->producers.topic_epoch };
+	producer->terms =
+		(struct producer_terms){ .last_sequence_id = dedup_join(producer),
+					 .topic_epoch = partition->producers.topic_epoch };
 }
 
 void access_enter(struct producer *producer, const struct open_producer *request)

@@ -135,10 +135,10 @@ void producer_publish(struct producer *producer, const struct publish *publish,
 void receipts_end_with_eviction(struct partition *partition, struct producer *producer)
 {
 	if (receipts_are_pending(partition))
-		queue_receipt(partition, &(struct pending_receipt){ .producer = producer,
-								    .entry_id = EVICTION,
-								    .ticket.outcome =
-									    SEND_ABANDONED });
+		queue_receipt(partition,
+			      &(struct pending_receipt){ .producer = producer,
+							 .entry_id = EVICTION,
+							 .ticket.outcome = SEND_ABANDONED });
 	else
 		attachment_answer_when_synced(&producer->attachment, partition, MAIL_HANDLE_EVICTED,
 					      0);

@@ -26,7 +26,8 @@ bool sequence_mark_covers(const struct sequence_mark *mark, const struct entry_f
 		return true;
 	if (!is_early_chunk(facts) || !has_begun(mark, facts))
 		return false;
-	/* A restarted producer gives its first message the id of the one that it left unfinished. */
+	/* A restarted producer gives its first message the id of the one that it left unfinished.
+	 */
 	if (facts->chunk_id == 0)
 		return checksum == mark->first_chunk_checksum;
 	return (uint32_t)facts->chunk_id < mark->chunks;
