@@ -2,11 +2,20 @@
 
 #include <stdlib.h>
 
+#include "control/policies/changes.h"
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 
 static const struct control_service *const services[] = { &discovery_service, &schema_service,
 							  &compaction_service, &upkeep_service };
+
+struct announcement {
+	struct control_plane *plane;
+	const char *scope;
+	completion_fn *done;
+	void *context;
+	size_t next; /* In `services`. */
+};
 
 struct shard_query {
 	struct control_plane *plane;
@@ -80,6 +89,7 @@ static void open_registry(struct control_plane *plane)
 	plane->registry = registry_create(&(struct registry_config){
 		plane->config.settings, plane->config.store, &plane->bundles, plane->namespaces,
 		plane->ledger_ids, plane->orders, plane->reaper });
+	plane->policy_changes = policy_changes_create(plane);
 	control_loop_on_mail(loop, MAIL_COUNT_PARTITIONS, take_query, plane);
 	control_loop_on_mail(loop, MAIL_RESOLVE_TOPIC, take_query, plane);
 	/* For the deletions that an earlier run left unfinished. */
@@ -120,6 +130,32 @@ void control_plane_start(struct control_plane *plane)
 			services[i]->start(plane);
 }
 
+static void announce_to_next(void *context, int err, const char *cause)
+{
+	struct announcement *announcement = context;
+
+	while (!err && announcement->next < ARRAY_LEN(services)) {
+		const struct control_service *service = services[announcement->next++];
+
+		if (service->policies_changed) {
+			service->policies_changed(announcement->plane, announcement->scope,
+						  announce_to_next, announcement);
+			return;
+		}
+	}
+	announcement->done(announcement->context, err, cause);
+	free(announcement);
+}
+
+void control_plane_announce_policies(struct control_plane *plane, const char *scope,
+				     completion_fn *done, void *context)
+{
+	struct announcement *announcement = HEAP_NEW(struct announcement);
+
+	*announcement = (struct announcement){ plane, scope, done, context, 0 };
+	announce_to_next(announcement, 0, NULL);
+}
+
 void control_plane_drain(struct control_plane *plane)
 {
 	if (plane->draining)
@@ -136,7 +172,8 @@ bool control_plane_is_idle(const struct control_plane *plane)
 	for (unsigned i = 0; i < plane->services_open; i++)
 		if (services[i]->is_idle && !services[i]->is_idle(plane))
 			return false;
-	return registry_is_idle(plane->registry) && errands_are_idle(plane->errands);
+	return registry_is_idle(plane->registry) && errands_are_idle(plane->errands) &&
+	       policy_changes_are_idle(plane->policy_changes);
 }
 
 static void close_registry_and_services(struct control_plane *plane)
@@ -152,6 +189,7 @@ static void close_registry_and_services(struct control_plane *plane)
 		if (service->close)
 			service->close(plane);
 	}
+	policy_changes_destroy(plane->policy_changes);
 	registry_destroy(plane->registry);
 	errands_destroy(plane->errands);
 	shard_orders_destroy(plane->orders);

@@ -23,6 +23,7 @@ struct control_plane {
 	struct reaper *reaper;
 	struct registry *registry;
 	struct errands *errands;
+	struct policy_changes *policy_changes;
 
 	/* Each service's own. */
 	struct discovery *discovery;
@@ -70,6 +71,10 @@ int control_plane_open(const struct control_plane_config *config, struct control
 
 /* Once the shards are running. */
 void control_plane_start(struct control_plane *plane);
+
+/* Calls each service's policies_changed() in turn, up to the first that fails. Keeps `scope`. */
+void control_plane_announce_policies(struct control_plane *plane, const char *scope,
+				     completion_fn *done, void *context);
 
 /* The first step of a shutdown. The shards may be stopped once it is idle. */
 void control_plane_drain(struct control_plane *plane);

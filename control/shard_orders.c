@@ -34,9 +34,15 @@ static bool send_next(struct shard_orders *orders, struct order_round *round)
 		shard = bundle_map_find(bundle_directory_peek(orders->bundles), topic)->shard;
 	if (!mail_has_credit(mailbox, shard))
 		return false;
-	mail_send(mailbox, shard,
-		  topic ? MAIL_WITH_TEXT(round->type, &order, topic->full)
-			: MAIL(round->type, &order));
+	if (!topic) {
+		mail_send(mailbox, shard, MAIL(round->type, &order));
+	} else if (round->type == MAIL_SET_POLICY) {
+		struct policy_order with_policy = { round->token, round->policy };
+
+		mail_send(mailbox, shard, MAIL_WITH_TEXT(round->type, &with_policy, topic->full));
+	} else {
+		mail_send(mailbox, shard, MAIL_WITH_TEXT(round->type, &order, topic->full));
+	}
 	round->sent++;
 	return true;
 }

@@ -10,6 +10,7 @@
 struct order_round {
 	enum mail_type type;
 	bool force;
+	struct topic_policy policy; /* For MAIL_SET_POLICY. */
 	/* The order goes to this topic's owner, or to each of its partitions'. NULL: every shard.
 	 */
 	const struct topic_name *topic;

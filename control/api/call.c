@@ -179,9 +179,10 @@ bool call_check_result(struct call *call, const struct topic_result *result)
 		[TOPIC_OVERLOADED] = HTTP_SERVUNAVAIL,
 		[TOPIC_STORE_FAILED] = HTTP_INTERNAL,
 	};
+	const char *subject = call->topic.len ? call->topic.full : call->full_namespace;
 
-	return result->status == TOPIC_OK || call_refuse(call, statuses[result->status], "%s: %s",
-							 call->topic.full, result->reason);
+	return result->status == TOPIC_OK ||
+	       call_refuse(call, statuses[result->status], "%s: %s", subject, result->reason);
 }
 
 static int status_of_error(enum server_error error)

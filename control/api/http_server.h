@@ -7,7 +7,7 @@
 #include "dataplane/base/macros.h"
 
 #define HTTP_MAX_HEADER_BYTES (16 * KIB)
-#define HTTP_MAX_BODY_BYTES 1048576 /* For schemas. */
+#define HTTP_MAX_BODY_BYTES (1 * MIB) /* For schemas. */
 /* Further ones wait in the kernel's queue. */
 #define HTTP_MAX_CONNECTIONS 1024
 /* A connection is closed this long after its last complete request, or its start. */

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "control/api/routes.h"
+#include "control/api/policy_routes.h"
 
 static const char *cluster_name(const struct call *call)
 {
@@ -35,9 +35,9 @@ static bool check_object(struct call *call)
 	       call_refuse(call, HTTP_BADREQUEST, "the body must be a JSON object");
 }
 
-static bool check_strings(struct call *call, const char *name)
+static bool check_strings(struct call *call, json_t *array, const char *name)
 {
-	json_t *array = field(call->body, name), *element;
+	json_t *element;
 	bool valid = !array || json_is_array(array);
 	size_t i;
 
@@ -46,19 +46,25 @@ static bool check_strings(struct call *call, const char *name)
 	return valid || call_refuse(call, HTTP_BADREQUEST, "%s must be an array of strings", name);
 }
 
-static bool check_clusters(struct call *call, const char *name)
+static bool check_cluster_list(struct call *call, json_t *list, const char *name)
 {
 	json_t *cluster;
 	size_t i;
 
-	if (!check_strings(call, name))
+	if (!check_strings(call, list, name))
 		return false;
-	json_array_foreach (field(call->body, name), i, cluster)
+	json_array_foreach (list, i, cluster)
 		if (strcmp(json_string_value(cluster), cluster_name(call)) != 0)
 			return call_refuse(call, HTTP_PRECONDITION_FAILED,
-					   "the only cluster is %s, not %s", cluster_name(call),
-					   json_string_value(cluster));
+					   "Blitzar does not support geo-replication: the only "
+					   "cluster is %s, not %s",
+					   cluster_name(call), json_string_value(cluster));
 	return true;
+}
+
+static bool check_clusters(struct call *call, const char *name)
+{
+	return check_cluster_list(call, field(call->body, name), name);
 }
 
 static json_t *needs_tenant(struct call *call)
@@ -86,7 +92,8 @@ void route_get_tenant(struct call *call)
 
 void route_create_tenant(struct call *call)
 {
-	if (check_object(call) && check_strings(call, "adminRoles") &&
+	if (check_object(call) &&
+	    check_strings(call, field(call->body, "adminRoles"), "adminRoles") &&
 	    check_clusters(call, "allowedClusters"))
 		namespaces_create_tenant(call->api->plane->namespaces, call->tenant,
 					 field(call->body, "adminRoles"), reply_created, call);
@@ -114,14 +121,15 @@ static bool asks_for_nothing(json_t *value)
 	return !json_is_true(value) && !json_array_size(value);
 }
 
-static bool check_policies(struct call *call)
+static bool check_all_are_enforced(struct call *call)
 {
 	const char *name;
 	json_t *value;
 
 	json_object_foreach (call->body, name, value) {
-		bool honoured =
-			strcmp(name, "bundles") == 0 || strcmp(name, "replication_clusters") == 0;
+		bool honoured = policy_key_is_known(name) || strcmp(name, "bundles") == 0 ||
+				strcmp(name, "replication_clusters") == 0 ||
+				strcmp(name, "allowed_clusters") == 0;
 
 		if (!honoured && !asks_for_nothing(value))
 			return call_refuse(call, HTTP_NOTIMPLEMENTED,
@@ -131,38 +139,74 @@ static bool check_policies(struct call *call)
 	return true;
 }
 
+static bool read_policies(struct call *call, struct policy_set *policies)
+{
+	struct policy_levels levels;
+	struct failure failure;
+	int err = policy_set_decode(call->body, policies, &failure);
+
+	if (!call_check_decoding(call, err, &failure) ||
+	    !call_check_partition_limit(call, &policies->values[POLICY_AUTO_TOPICS]))
+		return false;
+	policy_levels_init(&levels, call_settings(call));
+	levels.at[LEVEL_NAMESPACE] = *policies;
+
+	const char *conflict = policy_conflict(&levels, LEVEL_NAMESPACE, POLICY_RETENTION);
+	return !conflict || call_refuse(call, HTTP_PRECONDITION_FAILED, "%s", conflict);
+}
+
+/* As the bundle map divides them. */
+static json_t *even_boundaries(uint32_t count)
+{
+	json_t *boundaries = json_array();
+
+	for (uint32_t i = 0; i < count; i++)
+		json_array_append_new(
+			boundaries,
+			json_sprintf("0x%08x", (uint32_t)(i * ((UINT64_C(1) << 32) / count))));
+	json_array_append_new(boundaries, json_sprintf("0x%08x", UINT32_MAX));
+	return boundaries;
+}
+
+/* A policies object that was read from a broker has boundaries, though nobody chose them. */
+static bool check_boundaries(struct call *call, const json_t *boundaries, uint32_t count)
+{
+	json_t *even = even_boundaries(count);
+	bool valid = !json_array_size(boundaries) || json_equal(boundaries, even);
+
+	json_decref(even);
+	return valid || call_refuse(call, HTTP_NOTIMPLEMENTED,
+				    "Blitzar does not support chosen bundle boundaries");
+}
+
 static bool read_bundle_count(struct call *call, uint32_t *count)
 {
 	json_t *bundles = field(call->body, "bundles"), *number = field(bundles, "numBundles");
 	json_int_t value = json_integer_value(number);
 
-	if (json_array_size(field(bundles, "boundaries")))
-		return call_refuse(call, HTTP_NOTIMPLEMENTED,
-				   "Blitzar does not support chosen bundle boundaries");
 	if ((bundles && !json_is_object(bundles)) || (number && !json_is_integer(number)) ||
 	    value < 0 || value > BUNDLES_LIMIT)
 		return call_refuse(call, HTTP_BADREQUEST,
 				   "bundles.numBundles must be a whole number from 0 to %d",
 				   BUNDLES_LIMIT);
 	*count = (uint32_t)value;
-	return true;
+	return check_boundaries(call, field(bundles, "boundaries"), *count);
 }
 
 void route_create_namespace(struct call *call)
 {
+	struct policy_set policies;
 	uint32_t bundle_count = 0;
 
-	if (check_object(call) && check_policies(call) &&
-	    check_clusters(call, "replication_clusters") && read_bundle_count(call, &bundle_count))
+	if (check_object(call) && check_all_are_enforced(call) && read_policies(call, &policies) &&
+	    check_clusters(call, "replication_clusters") &&
+	    check_clusters(call, "allowed_clusters") && read_bundle_count(call, &bundle_count))
 		namespaces_create(call->api->plane->namespaces, call->tenant, call->namespace,
-				  bundle_count, reply_created, call);
+				  bundle_count, &policies, reply_created, call);
 }
 
-void route_bundles(struct call *call)
+static json_t *describe_bundles(const struct call *call)
 {
-	if (!call_needs_namespace(call))
-		return;
-
 	uint32_t count;
 	const struct bundle *bundles = call_bundles(call, &count);
 	json_t *boundaries = json_array();
@@ -170,6 +214,43 @@ void route_bundles(struct call *call)
 	for (uint32_t i = 0; i < count; i++)
 		json_array_append_new(boundaries, json_sprintf("0x%08x", bundles[i].lower));
 	json_array_append_new(boundaries, json_sprintf("0x%08x", bundles[count - 1].upper));
-	call_reply_json(call,
-			json_pack("{s:o,s:i}", "boundaries", boundaries, "numBundles", (int)count));
+	return json_pack("{s:o,s:i}", "boundaries", boundaries, "numBundles", (int)count);
+}
+
+void route_bundles(struct call *call)
+{
+	if (call_needs_namespace(call))
+		call_reply_json(call, describe_bundles(call));
+}
+
+void route_get_namespace(struct call *call)
+{
+	if (!call_needs_namespace(call))
+		return;
+
+	struct policy_set shown = call_namespace_policies(call);
+	json_t *object =
+		json_pack("{s:[s],s:o,s:{},s:b}", "replication_clusters", cluster_name(call),
+			  "bundles", describe_bundles(call), "backlog_quota_map", "deleted", false);
+
+	json_object_update_new(object, policy_set_encode(&shown));
+	call_reply_json(call, object);
+}
+
+void route_get_clusters(struct call *call)
+{
+	if (call_needs_namespace(call))
+		call_reply_json(call, json_pack("[s]", cluster_name(call)));
+}
+
+/* Set-up scripts name the one cluster, which is so already. */
+void route_set_clusters(struct call *call)
+{
+	if (!call_needs_namespace(call) || !check_cluster_list(call, call->body, "the body"))
+		return;
+	if (json_array_size(call->body))
+		call_reply_no_content(call);
+	else
+		call_refuse(call, HTTP_PRECONDITION_FAILED, "the list must have the cluster %s",
+			    cluster_name(call));
 }

@@ -11,6 +11,11 @@ static const struct route basic_routes[] = {
 	{ EVHTTP_REQ_PUT, "admin/v2/tenants/{tenant}", route_create_tenant },
 	{ EVHTTP_REQ_GET, "admin/v2/namespaces/{tenant}", route_list_namespaces },
 	{ EVHTTP_REQ_PUT, "admin/v2/namespaces/" ROUTE_NAMESPACE, route_create_namespace },
+	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" ROUTE_NAMESPACE, route_get_namespace },
+	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" ROUTE_NAMESPACE "/replication",
+	  route_get_clusters },
+	{ EVHTTP_REQ_POST, "admin/v2/namespaces/" ROUTE_NAMESPACE "/replication",
+	  route_set_clusters },
 	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" ROUTE_NAMESPACE "/bundles", route_bundles },
 
 	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" ROUTE_NAMESPACE "/topics",
@@ -25,14 +30,14 @@ static const struct route basic_routes[] = {
 	{ EVHTTP_REQ_PUT, "admin/v2/" ROUTE_TOPIC "/partitions", route_create_partitioned_topic },
 	{ EVHTTP_REQ_DELETE, "admin/v2/" ROUTE_TOPIC "/partitions",
 	  route_delete_partitioned_topic },
+	{ EVHTTP_REQ_PUT, "admin/v2/" ROUTE_TOPIC "/unload", route_unload_topic },
 	{ 0 },
 };
 
-static const struct route *const route_tables[] = { basic_routes, lookup_routes, termination_routes,
-						    schema_routes, compaction_routes };
-
-/* The first segments of what a Pulsar broker serves. */
-static const char *const pulsar_roots[] = { "admin", "lookup", "topics", "metrics", "status.html" };
+/* The first match wins. The policies come last, as their patterns end in any word. */
+static const struct route *const route_tables[] = { basic_routes,       lookup_routes,
+						    termination_routes, schema_routes,
+						    compaction_routes,  policy_routes };
 
 struct captures {
 	const char *scheme, *tenant, *namespace, *topic, *argument;
@@ -111,40 +116,6 @@ static bool take_names(struct call *call, const struct captures *captures)
 	       call_refuse(call, HTTP_PRECONDITION_FAILED, "%s", failure.text);
 }
 
-static const char *method_name(enum evhttp_cmd_type method)
-{
-	switch (method) {
-	case EVHTTP_REQ_GET:
-		return "GET";
-	case EVHTTP_REQ_HEAD:
-		return "HEAD";
-	case EVHTTP_REQ_POST:
-		return "POST";
-	case EVHTTP_REQ_PUT:
-		return "PUT";
-	case EVHTTP_REQ_DELETE:
-		return "DELETE";
-	default:
-		return "that method on";
-	}
-}
-
-/* To Pulsar's tools a 404 means that the topic or the policy does not exist. */
-static void refuse_route(struct call *call)
-{
-	const char *method = method_name(evhttp_request_get_command(call->request));
-	const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(call->request)) ?: "";
-
-	for (size_t i = 0; call->segment_count && i < ARRAY_LEN(pulsar_roots); i++) {
-		if (strcmp(call->segments[0], pulsar_roots[i]) == 0) {
-			call_refuse(call, HTTP_NOTIMPLEMENTED, "Blitzar does not support %s %s",
-				    method, path);
-			return;
-		}
-	}
-	call_refuse(call, HTTP_NOTFOUND, "there is no route for %s %s", method, path);
-}
-
 static bool check_admission(struct call *call)
 {
 	if (call->api->draining)
@@ -177,7 +148,7 @@ void api_handle_request(void *context, struct evhttp_request *request)
 	bool has_body = method == EVHTTP_REQ_PUT || method == EVHTTP_REQ_POST;
 
 	if (!route)
-		refuse_route(call);
+		route_refuse(call);
 	else if (take_names(call, &captures) && (!has_body || call_read_body(call)))
 		route->handle(call);
 }

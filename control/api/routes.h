@@ -17,18 +17,22 @@ struct route {
 
 /* Each is in the file of its name, and ends with an entry of zeros. */
 extern const struct route lookup_routes[], termination_routes[], schema_routes[],
-	compaction_routes[];
+	compaction_routes[], policy_routes[];
 
 /* broker_routes.c */
 route_fn route_health, route_version, route_list_clusters, route_counters;
 
 /* namespace_routes.c */
 route_fn route_list_tenants, route_get_tenant, route_create_tenant;
-route_fn route_list_namespaces, route_create_namespace, route_bundles;
+route_fn route_list_namespaces, route_create_namespace, route_get_namespace, route_bundles;
+route_fn route_get_clusters, route_set_clusters;
 
 /* listing_routes.c */
 route_fn route_list_topics, route_list_partitioned_topics, route_list_namespace_topics;
 
 /* topic_routes.c */
 route_fn route_create_topic, route_create_partitioned_topic, route_count_partitions;
-route_fn route_delete_topic, route_delete_partitioned_topic;
+route_fn route_delete_topic, route_delete_partitioned_topic, route_unload_topic;
+
+/* refusal_routes.c: for every request that has no route. */
+route_fn route_refuse;

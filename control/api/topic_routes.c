@@ -58,6 +58,11 @@ void route_delete_partitioned_topic(struct call *call)
 	delete_topic(call, true);
 }
 
+void route_unload_topic(struct call *call)
+{
+	call_submit(call, (struct topic_request){ .verb = TOPIC_UNLOAD }, reply_done);
+}
+
 static void reply_count(void *call, const struct topic_result *result)
 {
 	if (call_check_result(call, result))

@@ -3,8 +3,8 @@
  *
  *	/broker                       epoch, nextLedgerId
  *	/tenants/TENANT               adminRoles
- *	/namespaces/TENANT/NAMESPACE  bundles, if the operator chose a number
- *	/topics/FULL_NAME             partitions (0: not partitioned), ledgers
+ *	/namespaces/TENANT/NAMESPACE  bundles, if the operator chose a number; policies
+ *	/topics/FULL_NAME             partitions (0: not partitioned), ledgers, policies
  *	/deleted/FIRST_LEDGER_ID      a deleted topic's record, until its logs are dropped
  *	/schemas/TENANT/NAMESPACE/TOPIC/VERSION  type, data, properties, timestamp; or deleted
  *	/upkeep/...                   see control/upkeep

@@ -1,53 +1,194 @@
 #include "control/policies/in_force.h"
 
+#include <string.h>
+
 #define SECOND_MS UINT64_C(1000)
 #define MINUTE_MS (60 * SECOND_MS)
 
+void policy_levels_init(struct policy_levels *levels, const struct settings *settings)
+{
+	int64_t quota_bytes = settings->quota_gib > 0 ? settings->quota_gib * 1024 * (int64_t)MIB
+						      : settings->quota_bytes;
+	const int64_t fields[POLICY_COUNT][POLICY_MAX_FIELDS] = {
+		[POLICY_RETENTION] = { settings->retention_minutes, settings->retention_mib },
+		[POLICY_SIZE_QUOTA] = { quota_bytes, settings->quota_seconds,
+					settings->quota_policy },
+		[POLICY_AGE_QUOTA] = { quota_bytes, settings->quota_seconds,
+				       settings->quota_policy },
+		[POLICY_TTL] = { settings->ttl_seconds },
+		[POLICY_DEDUPLICATION] = { settings->deduplicates },
+		[POLICY_INACTIVE_TOPICS] = { settings->inactive_mode,
+					     settings->inactive_seconds
+						     ?: settings->inactive_check_seconds,
+					     settings->deletes_inactive_topics },
+		[POLICY_SUBSCRIPTION_EXPIRY] = { settings->subscription_expiry_minutes },
+		[POLICY_COMPACTION_THRESHOLD] = { settings->compaction_threshold_bytes },
+		[POLICY_DELAYED_DELIVERY] = { settings->delay_tick_ms, settings->delays_delivery,
+					      settings->max_delivery_delay_ms },
+		[POLICY_UNACKED_PER_CONSUMER] = { settings->max_unacked_per_consumer },
+		[POLICY_UNACKED_PER_SUBSCRIPTION] = { settings->max_unacked_per_subscription },
+		[POLICY_AUTO_TOPICS] = { settings->auto_create_topics, settings->auto_create_type,
+					 settings->default_partitions },
+		[POLICY_AUTO_SUBSCRIPTIONS] = { settings->auto_create_subscriptions },
+		[POLICY_SCHEMA_STRATEGY] = { settings->schema_strategy ?: STRATEGY_FULL },
+		[POLICY_SCHEMA_AUTO_UPDATE] = { settings->auto_updates_schemas },
+		[POLICY_SCHEMA_ENFORCED] = { settings->enforces_schemas },
+	};
+
+	*levels = (struct policy_levels){ 0 };
+	for (enum policy_id id = 0; id < POLICY_COUNT; id++) {
+		struct policy_value *value = &levels->at[LEVEL_BROKER].values[id];
+
+		value->is_set = true;
+		memcpy(value->fields, fields[id], sizeof(value->fields));
+	}
+}
+
+const struct policy_value *policy_applied(const struct policy_levels *levels, enum policy_id id)
+{
+	const struct policy_set *set = levels->at;
+
+	while (!set->values[id].is_set)
+		set++;
+	return &set->values[id];
+}
+
+static bool outgrows(const struct policy_value *quota, const struct policy_value *retention)
+{
+	int64_t mib = retention->retention.mib, minutes = retention->retention.minutes;
+
+	if (!quota->is_set || !retention->is_set)
+		return false;
+	return (mib > 0 && quota->quota.bytes / (int64_t)MIB >= mib) ||
+	       (minutes > 0 && quota->quota.seconds / 60 >= minutes);
+}
+
+static bool outgrows_at(const struct policy_levels *levels, enum policy_level level,
+			enum policy_id quota)
+{
+	const struct policy_value *namespace = levels->at[LEVEL_NAMESPACE].values;
+	const struct policy_value *retention = &levels->at[level].values[POLICY_RETENTION];
+
+	/* Pulsar looks only at a namespace's own size quota, and never at the broker's retention.
+	 */
+	if (level == LEVEL_NAMESPACE)
+		return quota == POLICY_SIZE_QUOTA && outgrows(&namespace[quota], retention);
+	return outgrows(policy_applied(levels, quota),
+			retention->is_set ? retention : &namespace[POLICY_RETENTION]);
+}
+
+const char *policy_conflict(const struct policy_levels *levels, enum policy_level level,
+			    enum policy_id id)
+{
+	if (!levels->at[level].values[id].is_set)
+		return NULL;
+	if (id == POLICY_RETENTION && (outgrows_at(levels, level, POLICY_SIZE_QUOTA) ||
+				       outgrows_at(levels, level, POLICY_AGE_QUOTA)))
+		return "retention must exceed the backlog quota";
+	if ((id == POLICY_SIZE_QUOTA || id == POLICY_AGE_QUOTA) && outgrows_at(levels, level, id))
+		return "the backlog quota must be below the retention limits";
+	return NULL;
+}
+
 static uint64_t retention_limit(int64_t amount, uint64_t unit)
 {
-	return amount < 0 ? RETAIN_WITHOUT_LIMIT : (uint64_t)amount * unit;
+	uint64_t limit;
+
+	return amount < 0 || __builtin_mul_overflow(amount, unit, &limit) ? RETAIN_WITHOUT_LIMIT
+									  : limit;
+}
+
+static struct backlog_quota quota_of(const struct policy_value *value, uint64_t limit)
+{
+	static const enum quota_action actions[] = {
+		[QUOTA_POLICY_HOLD] = QUOTA_HOLD_PRODUCERS,
+		[QUOTA_POLICY_EXCEPTION] = QUOTA_FAIL_PRODUCERS,
+		[QUOTA_POLICY_EVICTION] = QUOTA_EVICT_BACKLOG,
+	};
+
+	return (struct backlog_quota){ true, actions[value->quota.policy], limit };
+}
+
+static void resolve_quotas(const struct policy_levels *levels, struct topic_policy *policy)
+{
+	const struct policy_value *size = policy_applied(levels, POLICY_SIZE_QUOTA);
+	const struct policy_value *age = policy_applied(levels, POLICY_AGE_QUOTA);
+
+	if (size->quota.bytes >= 0)
+		policy->backlog_bytes = quota_of(size, (uint64_t)size->quota.bytes);
+	if (age->quota.seconds > 0)
+		policy->backlog_age_ms = quota_of(age, (uint64_t)age->quota.seconds * SECOND_MS);
+}
+
+static enum inactive_mode inactive_mode_of(const struct policy_value *value)
+{
+	if (!value->inactive.deletes)
+		return INACTIVE_NEVER_DELETED;
+	return value->inactive.mode == DELETE_WHEN_CAUGHT_UP ? INACTIVE_WHEN_CAUGHT_UP
+							     : INACTIVE_WITHOUT_SUBSCRIPTIONS;
+}
+
+/* For a policy of one field, which is never negative. */
+static uint64_t applied(const struct policy_levels *levels, enum policy_id id)
+{
+	return (uint64_t)policy_applied(levels, id)->only;
+}
+
+static struct topic_policy resolve_for_shard(const struct policy_levels *levels,
+					     const struct settings *settings)
+{
+	const struct policy_value *retention = policy_applied(levels, POLICY_RETENTION);
+	const struct policy_value *inactive = policy_applied(levels, POLICY_INACTIVE_TOPICS);
+	const struct policy_value *delay = policy_applied(levels, POLICY_DELAYED_DELIVERY);
+	struct topic_policy policy = {
+		.creates_subscriptions = applied(levels, POLICY_AUTO_SUBSCRIPTIONS),
+		.deduplicates = applied(levels, POLICY_DEDUPLICATION),
+		/* As in Pulsar, no policy lifts the broker's setting. */
+		.enforces_schema =
+			settings->enforces_schemas || applied(levels, POLICY_SCHEMA_ENFORCED),
+		.delays_delivery = delay->delay.active,
+		.max_delivery_delay_ms = (uint64_t)delay->delay.max_ms,
+		.max_unacked_per_consumer = (uint32_t)applied(levels, POLICY_UNACKED_PER_CONSUMER),
+		.max_unacked_per_subscription =
+			(uint32_t)applied(levels, POLICY_UNACKED_PER_SUBSCRIPTION),
+		.retention_ms = retention_limit(retention->retention.minutes, MINUTE_MS),
+		.retention_bytes = retention_limit(retention->retention.mib, MIB),
+		.ttl_ms = applied(levels, POLICY_TTL) * SECOND_MS,
+		.subscription_expiry_ms = applied(levels, POLICY_SUBSCRIPTION_EXPIRY) * MINUTE_MS,
+		.inactive_mode = inactive_mode_of(inactive),
+		.inactive_ms = (uint64_t)inactive->inactive.seconds * SECOND_MS,
+		.compaction_threshold_bytes = applied(levels, POLICY_COMPACTION_THRESHOLD),
+	};
+
+	if (settings->checks_quotas)
+		resolve_quotas(levels, &policy);
+	return policy;
+}
+
+struct policies_in_force policies_resolve(const struct policy_levels *levels,
+					  const struct settings *settings)
+{
+	const struct policy_value *topics = policy_applied(levels, POLICY_AUTO_TOPICS);
+	struct policies_in_force policies = {
+		.shard = resolve_for_shard(levels, settings),
+		.auto_creation.allowed = topics->creation.allowed,
+		.schema_strategy = (enum schema_strategy)applied(levels, POLICY_SCHEMA_STRATEGY),
+		.auto_updates_schemas = applied(levels, POLICY_SCHEMA_AUTO_UPDATE),
+	};
+
+	/* The limit may have been lowered since the policy was set. */
+	if (topics->creation.allowed && topics->creation.type == AUTO_CREATE_PARTITIONED)
+		policies.auto_creation.partitions = MIN((uint32_t)topics->creation.partitions,
+							settings_partition_limit(settings));
+	return policies;
 }
 
 struct policies_in_force policies_of_broker(const struct settings *settings)
 {
-	enum quota_action action = (enum quota_action)settings->quota_policy;
-	struct topic_policy shard = {
-		.creates_subscriptions = settings->auto_create_subscriptions,
-		.deduplicates = settings->deduplicates,
-		.enforces_schema = settings->enforces_schemas,
-		.delays_delivery = settings->delays_delivery,
-		.max_delivery_delay_ms = (uint64_t)settings->max_delivery_delay_ms,
-		.max_unacked_per_consumer = settings->max_unacked_per_consumer,
-		.max_unacked_per_subscription = settings->max_unacked_per_subscription,
-		.retention_ms = retention_limit(settings->retention_minutes, MINUTE_MS),
-		.retention_bytes = retention_limit(settings->retention_mib, MIB),
-		.ttl_ms = settings->ttl_seconds * SECOND_MS,
-		.subscription_expiry_ms = settings->subscription_expiry_minutes * MINUTE_MS,
-		.inactive_ms = (settings->inactive_seconds ?: settings->inactive_check_seconds) *
-			       SECOND_MS,
-		.compaction_threshold_bytes = (uint64_t)settings->compaction_threshold_bytes,
-	};
+	struct policy_levels levels;
 
-	if (settings->checks_quotas && settings->quota_bytes >= 0)
-		shard.backlog_bytes =
-			(struct backlog_quota){ true, action, (uint64_t)settings->quota_bytes };
-	if (settings->checks_quotas && settings->quota_seconds > 0)
-		shard.backlog_age_ms =
-			(struct backlog_quota){ true, action,
-						(uint64_t)settings->quota_seconds * SECOND_MS };
-	if (settings->deletes_inactive_topics)
-		shard.inactive_mode = settings->inactive_mode == DELETE_WHEN_CAUGHT_UP
-					      ? INACTIVE_WHEN_CAUGHT_UP
-					      : INACTIVE_WITHOUT_SUBSCRIPTIONS;
-	return (struct policies_in_force){
-		.shard = shard,
-		.auto_creation = { settings->auto_create_topics,
-				   settings->auto_create_type == AUTO_CREATE_PARTITIONED
-					   ? settings->default_partitions
-					   : 0 },
-		.schema_strategy = settings->schema_strategy ?: STRATEGY_FULL,
-		.auto_updates_schemas = settings->auto_updates_schemas,
-	};
+	policy_levels_init(&levels, settings);
+	return policies_resolve(&levels, settings);
 }
 
 struct topic_config topic_config_of(const struct settings *settings)

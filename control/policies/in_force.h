@@ -1,7 +1,7 @@
 /* The policies in force on a topic: its own, else its namespace's, else the broker's settings. */
 #pragma once
 
-#include "conf/settings.h"
+#include "control/policies/policy.h"
 #include "dataplane/route/topic_policy.h"
 #include "dataplane/topic/topic_config.h"
 
@@ -17,6 +17,28 @@ struct policies_in_force {
 	bool auto_updates_schemas;
 };
 
+enum policy_level {
+	LEVEL_TOPIC,
+	LEVEL_NAMESPACE,
+	LEVEL_BROKER, /* It has a value for every policy. */
+	LEVEL_COUNT,
+};
+
+struct policy_levels {
+	struct policy_set at[LEVEL_COUNT];
+};
+
+/* Fills in the broker's level, and leaves the others empty. */
+void policy_levels_init(struct policy_levels *levels, const struct settings *settings);
+
+const struct policy_value *policy_applied(const struct policy_levels *levels, enum policy_id id);
+
+/* Why that level may not have its value for `id` beside the others, as a constant; or NULL. */
+const char *policy_conflict(const struct policy_levels *levels, enum policy_level level,
+			    enum policy_id id);
+
+struct policies_in_force policies_resolve(const struct policy_levels *levels,
+					  const struct settings *settings);
 struct policies_in_force policies_of_broker(const struct settings *settings);
 
 /* What no policy can change. */

@@ -5,6 +5,7 @@
 
 #include "conf/settings.h"
 #include "control/metadata/record.h"
+#include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 
 /* The tenants, or the namespaces. */
@@ -20,7 +21,8 @@ struct namespaces {
 	struct table tenants, namespaces;
 };
 
-struct creation {
+/* A record on its way to the store. */
+struct write {
 	struct namespaces *namespaces;
 	struct table *table;
 	char key[RECORD_KEY_SIZE];
@@ -68,7 +70,7 @@ static void refuse_creation(const struct table *table, int err, completion_fn *d
 
 static void finish_creation(void *context, int err, const char *cause)
 {
-	struct creation *creation = context;
+	struct write *creation = context;
 	struct table *table = creation->table;
 
 	table->being_created--;
@@ -87,6 +89,17 @@ static void finish_creation(void *context, int err, const char *cause)
 }
 
 /* Takes `record`. */
+static struct write *write_new(struct namespaces *namespaces, struct table *table, const char *name,
+			       json_t *record, completion_fn *done, void *context)
+{
+	struct write *write = HEAP_NEW(struct write);
+
+	*write = (struct write){ namespaces, table, "", record, done, context };
+	snprintf(write->key, sizeof(write->key), "%s%s", table->prefix, name);
+	return write;
+}
+
+/* Takes `record`. */
 static void create(struct namespaces *namespaces, struct table *table, const char *name,
 		   json_t *record, completion_fn *done, void *context)
 {
@@ -99,11 +112,9 @@ static void create(struct namespaces *namespaces, struct table *table, const cha
 		return;
 	}
 
-	struct creation *creation = HEAP_NEW(struct creation);
+	struct write *creation = write_new(namespaces, table, name, record, done, context);
 	char *value = metadata_encode(json_incref(record));
 
-	*creation = (struct creation){ namespaces, table, "", record, done, context };
-	snprintf(creation->key, sizeof(creation->key), "%s%s", table->prefix, name);
 	table->being_created++;
 	store->ops->commit(store, &(struct metadata_entry){ creation->key, value, METADATA_ABSENT },
 			   1, finish_creation, creation);
@@ -119,7 +130,8 @@ void namespaces_create_tenant(struct namespaces *namespaces, const char *tenant,
 }
 
 void namespaces_create(struct namespaces *namespaces, const char *tenant, const char *namespace,
-		       uint32_t bundle_count, completion_fn *done, void *context)
+		       uint32_t bundle_count, const struct policy_set *policies,
+		       completion_fn *done, void *context)
 {
 	char name[2 * (NAME_PART_MAX + 1)];
 
@@ -129,8 +141,64 @@ void namespaces_create(struct namespaces *namespaces, const char *tenant, const 
 	}
 	snprintf(name, sizeof(name), "%s/%s", tenant, namespace);
 	create(namespaces, &namespaces->namespaces, name,
-	       bundle_count ? json_pack("{s:i}", "bundles", (int)bundle_count) : json_object(),
+	       json_pack("{s:o*,s:o*}", "bundles", bundle_count ? json_integer(bundle_count) : NULL,
+			 "policies", policies ? policy_set_encode(policies) : NULL),
 	       done, context);
+}
+
+void namespaces_get_policies(const struct namespaces *namespaces, const char *name, size_t len,
+			     struct policy_set *policies)
+{
+	json_t *record = json_object_getn(namespaces->namespaces.records, name, len);
+	struct failure failure;
+	int err = policy_set_decode(json_object_get(record, "policies"), policies, &failure);
+
+	ASSERT(record && !err); /* They were checked when they were loaded or set. */
+}
+
+static void finish_update(void *context, int err, const char *cause)
+{
+	struct write *update = context;
+	struct table *table = update->table;
+
+	if (!err)
+		json_object_set(table->records, update->key + strlen(table->prefix),
+				update->record);
+	update->done(update->context, err, cause);
+	json_decref(update->record);
+	free(update);
+}
+
+/* Only the version is taken from the store, so a change that was reported as failed stays undone.
+ */
+static void overwrite(void *context, const struct metadata_result *found)
+{
+	struct write *update = context;
+	struct metadata_store *store = update->namespaces->config.store;
+
+	if (found->err) {
+		finish_update(update, found->err, found->cause);
+		return;
+	}
+
+	char *value = metadata_encode(json_incref(update->record));
+	struct metadata_entry change = { update->key, value,
+					 found->count ? found->entries->version : METADATA_ABSENT };
+
+	store->ops->commit(store, &change, 1, finish_update, update);
+	free(value);
+}
+
+void namespaces_set_policies(struct namespaces *namespaces, const char *name,
+			     const struct policy_set *policies, completion_fn *done, void *context)
+{
+	struct metadata_store *store = namespaces->config.store;
+	struct table *table = &namespaces->namespaces;
+	json_t *record = json_copy(json_object_get(table->records, name));
+	struct write *update = write_new(namespaces, table, name, record, done, context);
+
+	json_object_set_new(record, "policies", policy_set_encode(policies));
+	store->ops->get(store, update->key, overwrite, update);
 }
 
 static int load_record(void *context, const struct metadata_entry *entry, struct failure *failure)
@@ -142,8 +210,11 @@ static int load_record(void *context, const struct metadata_entry *entry, struct
 		return -EBADMSG;
 
 	json_int_t bundle_count = chosen_bundle_count(record);
+	struct policy_set policies;
+
 	if (json_object_set_new(table->records, entry->key + strlen(table->prefix), record) ||
-	    bundle_count < 0 || bundle_count > BUNDLES_LIMIT)
+	    bundle_count < 0 || bundle_count > BUNDLES_LIMIT ||
+	    policy_set_decode(json_object_get(record, "policies"), &policies, failure))
 		return metadata_refuse(entry, failure);
 	return 0;
 }
@@ -167,7 +238,7 @@ static int create_defaults(struct namespaces *namespaces, struct failure *failur
 	int err = control_loop_await(namespaces->config.loop, &tenant, failure);
 	if (err && err != -EEXIST)
 		return err;
-	namespaces_create(namespaces, "public", "default", 0, outcome_record, &namespace);
+	namespaces_create(namespaces, "public", "default", 0, NULL, outcome_record, &namespace);
 	return control_loop_await(namespaces->config.loop, &namespace, failure);
 }
 

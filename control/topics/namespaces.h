@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "control/metadata/store.h"
+#include "control/policies/policy.h"
 #include "dataplane/route/bundle_map.h"
 
 #define TENANTS_LIMIT 10000
@@ -27,7 +28,7 @@ struct namespaces;
 int namespaces_open(const struct namespaces_config *config, struct namespaces **namespaces,
 		    struct failure *failure);
 
-/* No creation is under way. Withdraws the bundle map. */
+/* No creation or change is under way. Withdraws the bundle map. */
 void namespaces_close(struct namespaces *namespaces);
 
 /* Lent. NULL if there is no such tenant. */
@@ -39,9 +40,22 @@ json_t *namespaces_list(const struct namespaces *namespaces, const char *tenant)
 
 /*
  * Both take valid names. done() may run within the call, and gets -EEXIST, -ENOENT for a missing
- * tenant, -EDQUOT at the limit, or the store's error. A `bundle_count` of 0 means the default.
+ * tenant, -EDQUOT at the limit, or the store's error. A `bundle_count` of 0 means the default,
+ * and `policies` may be NULL.
  */
 void namespaces_create_tenant(struct namespaces *namespaces, const char *tenant,
 			      json_t *admin_roles, completion_fn *done, void *context);
 void namespaces_create(struct namespaces *namespaces, const char *tenant, const char *namespace,
-		       uint32_t bundle_count, completion_fn *done, void *context);
+		       uint32_t bundle_count, const struct policy_set *policies,
+		       completion_fn *done, void *context);
+
+/* `name` is `len` bytes of "tenant/namespace", which exists. */
+void namespaces_get_policies(const struct namespaces *namespaces, const char *name, size_t len,
+			     struct policy_set *policies);
+
+/*
+ * Stores them, and from then on namespaces_get_policies() gives them. The namespace exists, and no
+ * other such call for it is under way.
+ */
+void namespaces_set_policies(struct namespaces *namespaces, const char *name,
+			     const struct policy_set *policies, completion_fn *done, void *context);

@@ -1,99 +1,31 @@
-#include "control/topics/registry.h"
-
-#include <errno.h>
 #include <stdlib.h>
 
+#include "control/topics/lane.h"
 #include "dataplane/base/assert.h"
-#include "dataplane/base/fifo.h"
 #include "dataplane/base/heap.h"
 #include "dataplane/base/logging.h"
-#include "dataplane/base/name_map.h"
 
 _Static_assert(PARTITIONS_LIMIT < LEDGER_ID_BLOCK, "a topic's ids come from one block");
 
-struct turn {
-	struct topic_request request;
-	int32_t partition;
-	topic_done_fn *done;
-	void *context;
-};
-
-#define MAX_OBSERVERS 8
-
-struct topic_deletion {
-	struct fifo changes; /* Of metadata_entry, whose texts it owns. */
-	unsigned observers_asked;
-};
-
-/* The requests for one base name. It exists while one is being served, which is the oldest. */
-struct lane {
-	struct topic_name base;
-	struct name_node by_name;
-	struct registry *registry;
-	struct fifo turns;
-
-	bool record_is_known;
-	struct topic_record record; /* Its version is METADATA_ABSENT if there is no such topic. */
-
-	uint32_t new_partitions;
-	struct ledger_claim claim;
-	struct order_round round;
-	struct topic_deletion deletion;
-};
-
-struct registry {
-	struct registry_config config;
-	struct name_map lanes;
-	size_t turn_count;
-	struct topic_observer observers[MAX_OBSERVERS];
-	unsigned observer_count;
-};
-
-static void serve(struct lane *lane);
-
-static struct turn *current_turn(const struct lane *lane)
-{
-	return fifo_at(&lane->turns, 0);
-}
-
-static struct policies_in_force policies_of(const struct lane *lane)
-{
-	return policies_of_broker(lane->registry->config.settings);
-}
-
-static struct topic_event describe(const struct lane *lane,
-				   const struct policies_in_force *policies)
-{
-	return (struct topic_event){ &lane->base, lane->record.partitions,
-				     topic_record_ledger_id(&lane->record, 0), policies };
-}
-
-#define NOTIFY(lane, hook, event, count)                                     \
-	for (const struct topic_observer *at_ = (lane)->registry->observers; \
-	     at_ < (lane)->registry->observers + (count); at_++)             \
-		if (at_->hook)                                               \
-	at_->hook(at_->context, event)
-#define NOTIFY_ALL(lane, hook, event) NOTIFY(lane, hook, event, (lane)->registry->observer_count)
-
 static void answer_turn(struct lane *lane, struct topic_result result)
 {
-	struct turn turn = *current_turn(lane);
+	struct turn turn = *lane_turn(lane);
 
 	fifo_pop(&lane->turns);
 	lane->registry->turn_count--;
 	turn.done(turn.context, &result);
 }
 
-static void end_turn(struct lane *lane, enum topic_status status, const char *reason)
+void lane_end_turn(struct lane *lane, enum topic_status status, const char *reason)
 {
 	answer_turn(lane, (struct topic_result){ .status = status, .reason = reason });
-	serve(lane);
+	lane_serve(lane);
 }
 
-static void fail_turn(struct lane *lane, const char *cause)
+void lane_fail_turn(struct lane *lane, const char *cause)
 {
 	LOG_ERROR("%s: %s", lane->base.full, cause);
-	end_turn(lane, TOPIC_STORE_FAILED, "the metadata store failed; see the broker's log");
+	lane_end_turn(lane, TOPIC_STORE_FAILED, "the metadata store failed; see the broker's log");
 }
 
 static void take_record(void *context, const struct metadata_result *found)
@@ -102,12 +34,12 @@ static void take_record(void *context, const struct metadata_result *found)
 	struct failure failure;
 
 	if (found->err) {
-		fail_turn(lane, found->cause);
+		lane_fail_turn(lane, found->cause);
 	} else if (found->count && topic_record_decode(found->entries, &lane->record, &failure)) {
-		fail_turn(lane, failure.text);
+		lane_fail_turn(lane, failure.text);
 	} else {
 		lane->record_is_known = true;
-		serve(lane);
+		lane_serve(lane);
 	}
 }
 
@@ -120,8 +52,7 @@ static void read_record(struct lane *lane)
 	store->ops->get(store, key, take_record, lane);
 }
 
-/* After a commit, whatever came of it, the next decision is taken on what the store then has. */
-static void forget_record(struct lane *lane)
+void lane_forget_record(struct lane *lane)
 {
 	topic_record_clear(&lane->record);
 	lane->record_is_known = false;
@@ -130,21 +61,21 @@ static void forget_record(struct lane *lane)
 static void finish_creation(void *context, int err, const char *cause)
 {
 	struct lane *lane = context;
-	struct policies_in_force policies = policies_of(lane);
+	struct policies_in_force policies = lane_policies(lane);
 	struct topic_event event = { &lane->base, lane->new_partitions, lane->claim.first,
 				     &policies };
 
-	forget_record(lane);
+	lane_forget_record(lane);
 	if (err) {
 		NOTIFY_ALL(lane, in_doubt, &event);
-		fail_turn(lane, cause);
+		lane_fail_turn(lane, cause);
 		return;
 	}
 	NOTIFY_ALL(lane, created, &event);
-	if (current_turn(lane)->request.verb == TOPIC_CREATE)
-		end_turn(lane, TOPIC_OK, NULL);
+	if (lane_turn(lane)->request.verb == TOPIC_CREATE)
+		lane_end_turn(lane, TOPIC_OK, NULL);
 	else
-		serve(lane); /* The request that caused it now finds the topic. */
+		lane_serve(lane); /* The request that caused it now finds the topic. */
 }
 
 static void write_new_record(void *context, int err, const char *cause)
@@ -153,7 +84,7 @@ static void write_new_record(void *context, int err, const char *cause)
 	struct metadata_store *store = lane->registry->config.store;
 
 	if (err) {
-		fail_turn(lane, cause);
+		lane_fail_turn(lane, cause);
 		return;
 	}
 
@@ -169,170 +100,13 @@ static void write_new_record(void *context, int err, const char *cause)
 	free(value);
 }
 
-static void claim_ledgers(struct lane *lane, uint32_t partitions, completion_fn *granted)
+void lane_claim_ledgers(struct lane *lane, uint32_t partitions, completion_fn *granted)
 {
 	lane->new_partitions = partitions;
 	lane->claim = (struct ledger_claim){ .count = MAX(partitions, 1),
 					     .granted = granted,
 					     .context = lane };
 	ledger_ids_claim(lane->registry->config.ledger_ids, &lane->claim);
-}
-
-static void finish_deletion(void *context, int err, const char *cause)
-{
-	struct lane *lane = context;
-	struct fifo *changes = &lane->deletion.changes;
-	struct policies_in_force policies = policies_of(lane);
-	struct topic_event event = describe(lane, &policies);
-
-	for (; changes->count; fifo_pop(changes)) {
-		struct metadata_entry *change = fifo_at(changes, 0);
-
-		free((void *)change->key);
-		free((void *)change->value);
-	}
-	fifo_clear(changes);
-	forget_record(lane);
-	if (err) {
-		NOTIFY(lane, kept, &event, lane->deletion.observers_asked);
-		NOTIFY_ALL(lane, in_doubt, &event);
-		fail_turn(lane, cause);
-		return;
-	}
-	LOG_INFO("deleted %s", lane->base.full);
-	NOTIFY_ALL(lane, deleted, &event);
-	reaper_wake(lane->registry->config.reaper);
-	end_turn(lane, TOPIC_OK, NULL);
-}
-
-void topic_deletion_add(struct topic_deletion *deletion, const struct metadata_entry *change)
-{
-	*(struct metadata_entry *)fifo_push(&deletion->changes) =
-		(struct metadata_entry){ heap_string(change->key),
-					 change->value ? heap_string(change->value) : NULL,
-					 change->version };
-}
-
-static void remove_record(struct lane *lane)
-{
-	struct metadata_store *store = lane->registry->config.store;
-	struct topic_deletion *deletion = &lane->deletion;
-	char key[RECORD_KEY_SIZE];
-
-	topic_record_key(lane->base.full, key);
-	topic_deletion_add(deletion, &(struct metadata_entry){ key, NULL, lane->record.version });
-
-	/* A non-persistent topic has no logs to drop. */
-	if (lane->base.persistent) {
-		char *tombstone = topic_record_bury(&lane->record, key);
-
-		topic_deletion_add(deletion,
-				   &(struct metadata_entry){ key, tombstone, METADATA_ABSENT });
-		free(tombstone);
-	}
-	/* Nothing has been popped, so the changes lie in a row. */
-	store->ops->commit(store, fifo_at(&deletion->changes, 0), deletion->changes.count,
-			   finish_deletion, lane);
-}
-
-void topic_deletion_proceed(struct topic_deletion *deletion, const char *cause)
-{
-	struct lane *lane = CONTAINER_OF(deletion, struct lane, deletion);
-	const struct registry *registry = lane->registry;
-
-	if (cause) {
-		finish_deletion(lane, -EIO, cause);
-		return;
-	}
-	while (deletion->observers_asked < registry->observer_count) {
-		const struct topic_observer *next =
-			&registry->observers[deletion->observers_asked++];
-
-		if (next->deleting) {
-			struct policies_in_force policies = policies_of(lane);
-			struct topic_event event = describe(lane, &policies);
-
-			next->deleting(next->context, &event, deletion);
-			return;
-		}
-	}
-	remove_record(lane);
-}
-
-static void finish_emptying(void *context, int err, const char *cause)
-{
-	struct lane *lane = context;
-
-	forget_record(lane);
-	if (err) {
-		fail_turn(lane, cause);
-		return;
-	}
-	LOG_INFO("deleted the partitions of %s", lane->base.full);
-	reaper_wake(lane->registry->config.reaper);
-	end_turn(lane, TOPIC_OK, NULL);
-}
-
-static void replace_logs(void *context, int err, const char *cause)
-{
-	struct lane *lane = context;
-	struct metadata_store *store = lane->registry->config.store;
-
-	if (err) {
-		fail_turn(lane, cause);
-		return;
-	}
-
-	struct range ledgers = { lane->claim.first, lane->claim.first + lane->claim.count };
-	struct topic_record renewed = lane->record;
-	char key[RECORD_KEY_SIZE], tombstone_key[RECORD_KEY_SIZE];
-
-	renewed.ledgers = &ledgers;
-	renewed.range_count = 1;
-
-	char *value = topic_record_encode(&renewed);
-	char *tombstone = topic_record_bury(&lane->record, tombstone_key);
-	struct metadata_entry changes[] = { { key, value, lane->record.version },
-					    { tombstone_key, tombstone, METADATA_ABSENT } };
-
-	topic_record_key(lane->base.full, key);
-	store->ops->commit(store, changes, lane->base.persistent ? 2 : 1, finish_emptying, lane);
-	free(value);
-	free(tombstone);
-}
-
-static void continue_deletion(struct order_round *round)
-{
-	struct lane *lane = CONTAINER_OF(round, struct lane, round);
-	struct turn turn = *current_turn(lane);
-
-	if (round->in_use) {
-		end_turn(lane, TOPIC_IN_USE,
-			 "the topic has producers or consumers; close them, or use force");
-	} else if (round->type == MAIL_CHECK_UNUSED) {
-		round->type = MAIL_UNLOAD_TOPIC;
-		shard_orders_give(lane->registry->config.orders, round);
-	} else if (turn.request.confirm &&
-		   !turn.request.confirm(turn.context, lane->record.partitions)) {
-		end_turn(lane, TOPIC_IN_USE, "the topic has been used again");
-	} else if (turn.request.keeps_count) {
-		claim_ledgers(lane, lane->record.partitions, replace_logs);
-	} else {
-		lane->deletion =
-			(struct topic_deletion){ .changes = FIFO_OF(struct metadata_entry) };
-		topic_deletion_proceed(&lane->deletion, NULL);
-	}
-}
-
-/* Resolves wait behind this turn, so a partition that it has unloaded stays unloaded. */
-static void start_deletion(struct lane *lane, bool force)
-{
-	lane->round = (struct order_round){ .type = force ? MAIL_UNLOAD_TOPIC : MAIL_CHECK_UNUSED,
-					    .force = force,
-					    .topic = &lane->base,
-					    .partitions = lane->record.partitions,
-					    .done = continue_deletion };
-	shard_orders_give(lane->registry->config.orders, &lane->round);
 }
 
 static void close_lane(struct lane *lane)
@@ -345,7 +119,7 @@ static void close_lane(struct lane *lane)
 
 static void note_resolved(struct lane *lane, const struct topic_result *result)
 {
-	int32_t partition = current_turn(lane)->partition;
+	int32_t partition = lane_turn(lane)->partition;
 	struct topic_event event = { &lane->base, lane->record.partitions, result->ledger_id,
 				     result->policies };
 	struct topic_name name;
@@ -358,17 +132,29 @@ static void note_resolved(struct lane *lane, const struct topic_result *result)
 }
 
 /* Answers turns until one has to wait for something, whose callback comes back here. */
-static void serve(struct lane *lane)
+void lane_serve(struct lane *lane)
 {
+	static void (*const actions[])(struct lane *) = {
+		[TOPIC_DELETE] = lane_delete,
+		[TOPIC_UNLOAD] = lane_unload,
+		[TOPIC_CHANGE_POLICY] = lane_change_policy,
+		[TOPIC_PUSH_POLICIES] = lane_push_policies,
+	};
+
 	while (lane->turns.count) {
-		const struct turn *turn = current_turn(lane);
+		const struct turn *turn = lane_turn(lane);
 
 		if (!lane->record_is_known) {
 			read_record(lane);
 			return;
 		}
 
-		struct policies_in_force policies = policies_of(lane);
+		struct policy_levels levels;
+
+		lane_levels(lane, &levels);
+
+		struct policies_in_force policies =
+			policies_resolve(&levels, lane->registry->config.settings);
 		struct topic_decision decision = topic_decide(
 			&policies.auto_creation, &turn->request, &lane->base, turn->partition,
 			lane->record.version == METADATA_ABSENT ? NULL : &lane->record);
@@ -376,37 +162,33 @@ static void serve(struct lane *lane)
 		switch (decision.action) {
 		case DECIDE_ANSWER:
 			decision.result.policies = &policies;
+			decision.result.levels = &levels;
 			if (turn->request.verb == TOPIC_RESOLVE && !decision.result.status)
 				note_resolved(lane, &decision.result);
 			answer_turn(lane, decision.result);
 			break;
 		case DECIDE_CREATE:
-			claim_ledgers(lane, decision.result.partitions, write_new_record);
+			lane_claim_ledgers(lane, decision.result.partitions, write_new_record);
 			return;
-		case DECIDE_DELETE:
-			start_deletion(lane, turn->request.force);
+		case DECIDE_PROCEED:
+			actions[turn->request.verb](lane);
 			return;
 		}
 	}
 	close_lane(lane);
 }
 
-/* NULL at a bound. */
-static struct lane *lane_with_room(struct registry *registry, const struct topic_name *name)
+static bool has_room(const struct registry *registry, const struct lane *lane)
 {
-	struct name_node *found = name_map_find(&registry->lanes, name->full, name->base_len);
-	struct lane *lane;
+	return registry->turn_count < REGISTRY_MAX_WAITING &&
+	       (lane ? lane->turns.count < REGISTRY_MAX_WAITING_PER_TOPIC
+		     : registry->lanes.count < REGISTRY_MAX_BUSY_TOPICS);
+}
 
-	if (registry->turn_count == REGISTRY_MAX_WAITING)
-		return NULL;
-	if (found) {
-		lane = CONTAINER_OF(found, struct lane, by_name);
-		return lane->turns.count < REGISTRY_MAX_WAITING_PER_TOPIC ? lane : NULL;
-	}
-	if (registry->lanes.count == REGISTRY_MAX_BUSY_TOPICS)
-		return NULL;
+static struct lane *open_lane(struct registry *registry, const struct topic_name *name)
+{
+	struct lane *lane = HEAP_NEW(struct lane);
 
-	lane = HEAP_NEW(struct lane);
 	lane->base = *name;
 	lane->base.partition = -1;
 	lane->base.len = name->base_len;
@@ -427,13 +209,17 @@ void registry_submit(struct registry *registry, const struct topic_name *name,
 		return;
 	}
 
-	struct lane *lane = lane_with_room(registry, name);
-	if (!lane) {
+	struct name_node *found = name_map_find(&registry->lanes, name->full, name->base_len);
+	struct lane *lane = found ? CONTAINER_OF(found, struct lane, by_name) : NULL;
+
+	/* A push that was refused would leave a stale policy. Its sender bounds their number. */
+	if (!has_room(registry, lane) && request->verb != TOPIC_PUSH_POLICIES) {
 		done(context,
 		     &(struct topic_result){ .status = TOPIC_OVERLOADED,
 					     .reason = "too many topic requests are waiting" });
 		return;
 	}
+	lane = lane ?: open_lane(registry, name);
 	*(struct turn *)fifo_push(&lane->turns) =
 		(struct turn){ *request, name->partition, done, context };
 	registry->turn_count++;

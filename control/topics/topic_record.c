@@ -25,8 +25,9 @@ char *topic_record_encode(const struct topic_record *record)
 				      json_pack("{s:I,s:I}", "first", (json_int_t)range.first,
 						"count", (json_int_t)(range.end - range.first)));
 	}
-	return metadata_encode(json_pack("{s:I,s:o}", "partitions", (json_int_t)record->partitions,
-					 "ledgers", ledgers));
+	return metadata_encode(json_pack(
+		"{s:I,s:o,s:o*}", "partitions", (json_int_t)record->partitions, "ledgers", ledgers,
+		"policies", record->policies ? policy_set_encode(record->policies) : NULL));
 }
 
 char *topic_record_bury(const struct topic_record *record, char key[RECORD_KEY_SIZE])
@@ -57,13 +58,24 @@ static bool read_fields(json_t *fields, struct topic_record *record)
 	return total == MAX(partitions, 1);
 }
 
+static bool read_policies(json_t *policies, struct topic_record *record)
+{
+	struct failure failure;
+
+	if (!policies)
+		return true;
+	record->policies = HEAP_NEW(struct policy_set);
+	return json_is_object(policies) && !policy_set_decode(policies, record->policies, &failure);
+}
+
 int topic_record_decode(const struct metadata_entry *entry, struct topic_record *record,
 			struct failure *failure)
 {
 	*record = (struct topic_record){ .version = entry->version };
 
 	json_t *fields = metadata_decode(entry, failure);
-	bool valid = fields && read_fields(fields, record);
+	bool valid = fields && read_fields(fields, record) &&
+		     read_policies(json_object_get(fields, "policies"), record);
 
 	if (fields && !valid)
 		metadata_refuse(entry, failure);
@@ -76,6 +88,7 @@ int topic_record_decode(const struct metadata_entry *entry, struct topic_record 
 void topic_record_clear(struct topic_record *record)
 {
 	free(record->ledgers);
+	free(record->policies);
 	*record = (struct topic_record){ 0 };
 }
 

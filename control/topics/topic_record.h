@@ -3,6 +3,7 @@
 #pragma once
 
 #include "control/metadata/record.h"
+#include "control/policies/policy.h"
 #include "dataplane/base/range_set.h"
 
 struct topic_record {
@@ -11,6 +12,7 @@ struct topic_record {
 	struct range *ledgers;
 	size_t range_count;
 	uint64_t version;
+	struct policy_set *policies; /* The topic's own; NULL if it has never had any. */
 };
 
 /* `name` is a full name, or the start of some. */

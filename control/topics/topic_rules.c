@@ -23,6 +23,11 @@ static struct topic_decision create(uint32_t partitions)
 	return (struct topic_decision){ DECIDE_CREATE, { .partitions = partitions } };
 }
 
+static struct topic_decision proceed(void)
+{
+	return (struct topic_decision){ .action = DECIDE_PROCEED };
+}
+
 /* Otherwise its partitions' names would be ambiguous to clients. */
 static bool may_be_partitioned(const struct topic_name *name)
 {
@@ -36,7 +41,7 @@ static struct topic_decision for_present_partition(enum topic_verb verb, uint64_
 	if (verb == TOPIC_DELETE)
 		return refuse(TOPIC_CONFLICT,
 			      "a partition is deleted only with its whole partitioned topic");
-	return answer(0, ledger_id);
+	return verb == TOPIC_UNLOAD ? proceed() : answer(0, ledger_id);
 }
 
 static struct topic_decision for_absent_partition(enum topic_verb verb, bool may_create,
@@ -77,7 +82,11 @@ static struct topic_decision for_present_topic(const struct topic_request *reque
 				      "the topic is partitioned; use delete-partitioned-topic");
 		if (!record->partitions && request->partitioned)
 			return refuse(TOPIC_NOT_FOUND, "the topic is not partitioned; use delete");
-		return (struct topic_decision){ .action = DECIDE_DELETE };
+		return proceed();
+	case TOPIC_UNLOAD:
+	case TOPIC_CHANGE_POLICY:
+	case TOPIC_PUSH_POLICIES:
+		return proceed();
 	}
 	UNREACHABLE();
 }
@@ -109,6 +118,9 @@ struct topic_decision topic_decide(const struct auto_creation *auto_creation,
 	    (partition >= 0 || !may_be_partitioned(base)))
 		return refuse(TOPIC_NOT_ALLOWED, "a partitioned topic's name may not contain "
 						 "'" TOPIC_PARTITION_INFIX "'");
+	if (partition >= 0 &&
+	    (request->verb == TOPIC_CHANGE_POLICY || request->verb == TOPIC_PUSH_POLICIES))
+		return refuse(TOPIC_NOT_ALLOWED, PARTITION_HAS_NO_POLICIES);
 	if (partition < 0)
 		return record ? for_present_topic(request, record)
 			      : for_absent_topic(auto_creation, request, may_create, base);

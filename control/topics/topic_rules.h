@@ -5,6 +5,8 @@
 #include "control/topics/topic_record.h"
 #include "dataplane/wire/topic_name.h"
 
+#define PARTITION_HAS_NO_POLICIES "a partition has the policies of its partitioned topic"
+
 struct topic_request {
 	enum topic_verb {
 		TOPIC_COUNT,   /* How many partitions has it? */
@@ -12,6 +14,9 @@ struct topic_request {
 		TOPIC_INSPECT, /* Does it exist, and under which policies? Never creates. */
 		TOPIC_CREATE,
 		TOPIC_DELETE,
+		TOPIC_UNLOAD, /* Evicts its producers and consumers, who come back by themselves. */
+		TOPIC_CHANGE_POLICY, /* Stores the change, and then does as the next. */
+		TOPIC_PUSH_POLICIES, /* Gives its loaded partitions those in force. */
 	} verb;
 	bool may_create;     /* COUNT and RESOLVE: the client permits auto-creation. */
 	uint32_t partitions; /* CREATE: 0 for a non-partitioned topic. */
@@ -24,6 +29,7 @@ struct topic_request {
 	 * can load. False ends the request with TOPIC_IN_USE.
 	 */
 	bool (*confirm)(void *context, uint32_t partitions);
+	const struct policy_change *change; /* CHANGE_POLICY. Kept until done(). */
 };
 
 enum topic_status {
@@ -48,13 +54,14 @@ struct topic_result {
 	 * namespace's.
 	 */
 	const struct policies_in_force *policies;
+	const struct policy_levels *levels; /* Where they come from. */
 };
 
 struct topic_decision {
 	enum {
 		DECIDE_ANSWER,
-		DECIDE_CREATE, /* With `result.partitions`. */
-		DECIDE_DELETE,
+		DECIDE_CREATE,  /* With `result.partitions`. */
+		DECIDE_PROCEED, /* With what the verb says, on the topic as it is. */
 	} action;
 	struct topic_result result;
 };

@@ -105,7 +105,7 @@ def test_refusals_have_pulsars_status_and_change_nothing(start_broker):
         ("GET", ADMIN + "persistent/public/missing", None, 404, "public/missing"),
         ("GET", DEFAULT + "new/partitions?checkAllowAutoCreation=true", None, 404, "not exist"),
         ("GET", LOOKUP + "new", None, 404, "not exist"),
-        ("GET", LOOKUP + "plain?listenerName=bypass", None, 400, "must be kernel"),
+        ("GET", LOOKUP + "plain?listenerName=bypass", None, 400, "listenerName must be"),
         ("DELETE", DEFAULT + "new", None, 404, "not exist"),
         ("DELETE", DEFAULT + "two", None, 409, "delete-partitioned-topic"),
         ("DELETE", DEFAULT + "two-partition-0", None, 409, "whole"),
@@ -118,7 +118,7 @@ def test_refusals_have_pulsars_status_and_change_nothing(start_broker):
         ("GET", ADMIN + "namespaces/new", None, 404, "tenant new"),
         ("PUT", ADMIN + "namespaces/new/a", None, 404, "tenant"),
         ("PUT", ADMIN + "namespaces/public/default", None, 409, "already exists"),
-        ("PUT", ADMIN + "namespaces/public/a", {"message_ttl_in_seconds": 5}, 501, "message_ttl"),
+        ("PUT", ADMIN + "namespaces/public/a", {"encryption_required": True}, 501, "encryption_"),
         ("PUT", ADMIN + "namespaces/public/a", {"bundles": {"numBundles": 4097}}, 400, "4096"),
         ("GET", DEFAULT + "plain/stats", None, 501, "GET " + DEFAULT + "plain/stats"),
         ("POST", DEFAULT + "two/partitions", 4, 501, "POST "),
@@ -247,7 +247,7 @@ def connect_web(broker):
 @pytest.mark.parametrize(
     ("request_bytes", "status"),
     [
-        (b"PUT /admin/v2/tenants/big HTTP/1.1\r\nContent-Length: 65537\r\n\r\n", 413),
+        (b"PUT /admin/v2/tenants/big HTTP/1.1\r\nContent-Length: 1048577\r\n\r\n", 413),
         (b"GET / HTTP/1.1\r\nLong: " + b"x" * 16384, 400),
         (b"not HTTP\r\n\r\n", 400),
     ],

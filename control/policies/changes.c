@@ -1,0 +1,233 @@
+#include "control/policies/changes.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "control/topics/topic_walk.h"
+#include "dataplane/base/assert.h"
+#include "dataplane/base/heap.h"
+#include "dataplane/base/logging.h"
+
+struct change {
+	struct policy_changes *all;
+	char scope[TOPIC_NAME_SIZE];
+	struct policy_change wanted;
+	topic_done_fn *done;
+	void *context;
+	bool is_incomplete; /* It is stored, but something after that has failed. */
+
+	/* For a namespace. */
+	struct cds_list_head in_queue;
+	struct topic_walk walk;
+};
+
+struct policy_changes {
+	struct loop_source source;
+	struct control_plane *plane;
+	size_t count;
+
+	/* Changes to namespaces. */
+	struct cds_list_head waiting, running;
+	bool may_start_one;
+};
+
+static void finish(struct change *change, enum topic_status status, const char *reason)
+{
+	change->all->count--;
+	change->all->may_start_one |= list_is_member(&change->in_queue);
+	list_leave(&change->in_queue);
+	change->done(change->context, &(struct topic_result){ .status = status, .reason = reason });
+	free(change);
+}
+
+static void note_failure(struct change *change, const char *cause)
+{
+	LOG_ERROR("the policies of %s: %s", change->scope, cause);
+	change->is_incomplete = true;
+}
+
+static void finish_announced(void *context, int err, const char *cause)
+{
+	struct change *change = context;
+
+	if (err)
+		note_failure(change, cause);
+	if (change->is_incomplete)
+		finish(change, TOPIC_STORE_FAILED,
+		       "the policy is stored, but may not be in force everywhere; see the broker's "
+		       "log, and repeat the request");
+	else
+		finish(change, TOPIC_OK, NULL);
+}
+
+static void announce(struct change *change)
+{
+	control_plane_announce_policies(change->all->plane, change->scope, finish_announced,
+					change);
+}
+
+static void finish_push(void *context, const struct topic_result *result)
+{
+	struct change *change = context;
+
+	/* A topic may have been deleted since the walk saw it. */
+	change->is_incomplete |= result->status != TOPIC_OK && result->status != TOPIC_NOT_FOUND;
+	topic_walk_release(&change->walk);
+}
+
+/* The walk's copy of the record could be older than a change to the topic's own policies. */
+static int push_to_topic(struct topic_walk *walk, const struct topic_name *name,
+			 const struct topic_record *record, struct failure *failure)
+{
+	struct change *change = CONTAINER_OF(walk, struct change, walk);
+	struct control_plane *plane = change->all->plane;
+
+	(void)record;
+	if (plane->draining)
+		return failure_set(failure, -ECANCELED,
+				   "the broker shut down before every topic had them");
+	topic_walk_hold(walk);
+	registry_submit(plane->registry, name,
+			&(struct topic_request){ .verb = TOPIC_PUSH_POLICIES }, finish_push,
+			change);
+	return 0;
+}
+
+static void finish_walk(struct topic_walk *walk, int err, const char *cause)
+{
+	struct change *change = CONTAINER_OF(walk, struct change, walk);
+
+	if (err)
+		note_failure(change, cause);
+	announce(change);
+}
+
+/* A topic that the walk misses was created later, and so is resolved under the new policies. */
+static void start_walk(void *context, int err, const char *cause)
+{
+	struct change *change = context;
+
+	if (err) {
+		note_failure(change, cause);
+		finish(change, TOPIC_STORE_FAILED,
+		       "the metadata store failed; see the broker's log");
+		return;
+	}
+	change->walk = (struct topic_walk){ .persistent = true,
+					    .non_persistent = true,
+					    .namespace = change->scope,
+					    .visit = push_to_topic,
+					    .done = finish_walk };
+	topic_walk_start(&change->walk, change->all->plane->config.store);
+}
+
+static void store_in_namespace(struct change *change)
+{
+	struct control_plane *plane = change->all->plane;
+	struct policy_levels levels;
+	struct policy_set *own = &levels.at[LEVEL_NAMESPACE];
+
+	policy_levels_init(&levels, plane->config.settings);
+	namespaces_get_policies(plane->namespaces, change->scope, strlen(change->scope), own);
+	own->values[change->wanted.id] = change->wanted.value;
+
+	const char *conflict = policy_conflict(&levels, LEVEL_NAMESPACE, change->wanted.id);
+	if (conflict)
+		finish(change, TOPIC_NOT_ALLOWED, conflict);
+	else
+		namespaces_set_policies(plane->namespaces, change->scope, own, start_walk, change);
+}
+
+static bool may_run(const struct policy_changes *all, const struct change *change)
+{
+	const struct change *other;
+	unsigned running = 0;
+
+	cds_list_for_each_entry (other, &all->running, in_queue)
+		if (++running == MAX_CHANGING_NAMESPACES ||
+		    strcmp(other->scope, change->scope) == 0)
+			return false;
+	return true;
+}
+
+static bool start_next(struct loop_source *source)
+{
+	struct policy_changes *all = CONTAINER_OF(source, struct policy_changes, source);
+	struct change *change;
+
+	if (!all->may_start_one)
+		return false;
+	cds_list_for_each_entry (change, &all->waiting, in_queue) {
+		if (may_run(all, change)) {
+			list_leave(&change->in_queue);
+			cds_list_add_tail(&change->in_queue, &all->running);
+			store_in_namespace(change);
+			return true;
+		}
+	}
+	all->may_start_one = false;
+	return false;
+}
+
+static struct change *open_change(struct policy_changes *all, const char *scope,
+				  const struct policy_change *wanted, topic_done_fn *done,
+				  void *context)
+{
+	struct change *change = HEAP_NEW(struct change);
+
+	*change =
+		(struct change){ .all = all, .wanted = *wanted, .done = done, .context = context };
+	snprintf(change->scope, sizeof(change->scope), "%s", scope);
+	CDS_INIT_LIST_HEAD(&change->in_queue);
+	all->count++;
+	return change;
+}
+
+void policy_change_namespace(struct policy_changes *changes, const char *namespace,
+			     const struct policy_change *change, topic_done_fn *done, void *context)
+{
+	cds_list_add_tail(&open_change(changes, namespace, change, done, context)->in_queue,
+			  &changes->waiting);
+	changes->may_start_one = true;
+}
+
+static void take_topic_result(void *change, const struct topic_result *result)
+{
+	if (result->status == TOPIC_OK)
+		announce(change);
+	else
+		finish(change, result->status, result->reason);
+}
+
+void policy_change_topic(struct policy_changes *changes, const struct topic_name *topic,
+			 const struct policy_change *change, topic_done_fn *done, void *context)
+{
+	struct change *opened = open_change(changes, topic->full, change, done, context);
+	struct topic_request request = { .verb = TOPIC_CHANGE_POLICY, .change = &opened->wanted };
+
+	registry_submit(changes->plane->registry, topic, &request, take_topic_result, opened);
+}
+
+struct policy_changes *policy_changes_create(struct control_plane *plane)
+{
+	struct policy_changes *changes = HEAP_NEW(struct policy_changes);
+
+	changes->source.poll = start_next;
+	changes->plane = plane;
+	CDS_INIT_LIST_HEAD(&changes->waiting);
+	CDS_INIT_LIST_HEAD(&changes->running);
+	control_loop_add_source(plane->config.loop, &changes->source);
+	return changes;
+}
+
+bool policy_changes_are_idle(const struct policy_changes *changes)
+{
+	return !changes->count;
+}
+
+void policy_changes_destroy(struct policy_changes *changes)
+{
+	ASSERT(policy_changes_are_idle(changes));
+	list_leave(&changes->source.in_loop);
+	free(changes);
+}

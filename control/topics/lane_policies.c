@@ -1,0 +1,79 @@
+/*
+ * A shard gets a topic's policies in the answer to a resolve, and later in pushes. Both are worked
+ * out and sent within a turn, and mail stays in order, so the last that it gets is the newest.
+ */
+#include <stdlib.h>
+
+#include "control/topics/lane.h"
+
+void lane_levels(const struct lane *lane, struct policy_levels *levels)
+{
+	const struct registry_config *config = &lane->registry->config;
+
+	policy_levels_init(levels, config->settings);
+	namespaces_get_policies(config->namespaces, lane->base.full + lane->base.namespace_at,
+				lane->base.namespace_len, &levels->at[LEVEL_NAMESPACE]);
+	if (lane->record.policies)
+		levels->at[LEVEL_TOPIC] = *lane->record.policies;
+}
+
+struct policies_in_force lane_policies(const struct lane *lane)
+{
+	struct policy_levels levels;
+
+	lane_levels(lane, &levels);
+	return policies_resolve(&levels, lane->registry->config.settings);
+}
+
+static void finish_push(struct order_round *round)
+{
+	lane_end_turn(CONTAINER_OF(round, struct lane, round), TOPIC_OK, NULL);
+}
+
+void lane_push_policies(struct lane *lane)
+{
+	lane->round = (struct order_round){ .type = MAIL_SET_POLICY,
+					    .policy = lane_policies(lane).shard,
+					    .topic = &lane->base,
+					    .partitions = lane->record.partitions,
+					    .done = finish_push };
+	shard_orders_give(lane->registry->config.orders, &lane->round);
+}
+
+static void finish_change(void *context, int err, const char *cause)
+{
+	struct lane *lane = context;
+
+	lane_forget_record(lane);
+	if (err) {
+		lane_fail_turn(lane, cause);
+		return;
+	}
+	lane_turn(lane)->request.verb = TOPIC_PUSH_POLICIES;
+	lane_serve(lane);
+}
+
+void lane_change_policy(struct lane *lane)
+{
+	const struct policy_change *change = lane_turn(lane)->request.change;
+	struct metadata_store *store = lane->registry->config.store;
+	struct topic_record changed = lane->record;
+	struct policy_levels levels;
+
+	lane_levels(lane, &levels);
+	changed.policies = &levels.at[LEVEL_TOPIC];
+	changed.policies->values[change->id] = change->value;
+
+	const char *conflict = policy_conflict(&levels, LEVEL_TOPIC, change->id);
+	if (conflict) {
+		lane_end_turn(lane, TOPIC_NOT_ALLOWED, conflict);
+		return;
+	}
+
+	char key[RECORD_KEY_SIZE], *value = topic_record_encode(&changed);
+
+	topic_record_key(lane->base.full, key);
+	store->ops->commit(store, &(struct metadata_entry){ key, value, changed.version }, 1,
+			   finish_change, lane);
+	free(value);
+}

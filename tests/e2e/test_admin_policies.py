@@ -1,0 +1,228 @@
+"""Namespace and topic policies over HTTP, and unloading."""
+
+import itertools
+
+import pytest
+
+ADMIN = "/admin/v2/"
+
+RETENTION = {"retentionTimeInMinutes": 10, "retentionSizeInMB": 20}
+QUOTA = {"limit": 1000, "limitSize": 1000, "limitTime": -1, "policy": "producer_exception"}
+AGE_QUOTA = {"limit": -1, "limitSize": -1, "limitTime": 30, "policy": "consumer_backlog_eviction"}
+INACTIVE = {
+    "inactiveTopicDeleteMode": "delete_when_subscriptions_caught_up",
+    "maxInactiveDurationSeconds": 3600,
+    "deleteWhileInactive": True,
+}
+DELAY = {"tickTime": 5, "active": False, "maxDeliveryDelayInMillis": 9}
+AUTO_TOPICS = {
+    "allowAutoTopicCreation": True,
+    "topicType": "partitioned",
+    "defaultNumPartitions": 3,
+}
+NO_SUBSCRIPTIONS = {"allowAutoSubscriptionCreation": False}
+
+# A namespace's route, a topic's, the key in the policies object, and a value that is no default.
+POLICIES = [
+    ("retention", "retention", "retention_policies", RETENTION),
+    ("messageTTL", "messageTTL", "message_ttl_in_seconds", 70),
+    ("deduplication", "deduplicationEnabled", "deduplicationEnabled", True),
+    ("inactiveTopicPolicies", "inactiveTopicPolicies", "inactive_topic_policies", INACTIVE),
+    (*["subscriptionExpirationTime"] * 2, "subscription_expiration_time_minutes", 8),
+    ("compactionThreshold", "compactionThreshold", "compaction_threshold", 2**40),
+    ("delayedDelivery", "delayedDelivery", "delayed_delivery_policies", DELAY),
+    (
+        "maxUnackedMessagesPerConsumer",
+        "maxUnackedMessagesOnConsumer",
+        "max_unacked_messages_per_consumer",
+        0,
+    ),
+    (
+        "maxUnackedMessagesPerSubscription",
+        "maxUnackedMessagesOnSubscription",
+        "max_unacked_messages_per_subscription",
+        12,
+    ),
+    ("autoTopicCreation", None, "autoTopicCreationOverride", AUTO_TOPICS),
+    (*["autoSubscriptionCreation"] * 2, "autoSubscriptionCreationOverride", NO_SUBSCRIPTIONS),
+    (*["schemaCompatibilityStrategy"] * 2, "schema_compatibility_strategy", "FORWARD"),
+    ("isAllowAutoUpdateSchema", None, "is_allow_auto_update_schema", False),
+    (*["schemaValidationEnforced"] * 2, "schema_validation_enforced", True),
+]
+OBJECT = {key: value for _, _, key, value in POLICIES} | {
+    "backlog_quota_map": {"destination_storage": QUOTA, "message_age": AGE_QUOTA}
+}
+
+_namespace_numbers = itertools.count()
+
+
+class Scope:
+    """A namespace or a topic, whose policies are set as Pulsar's admin client does it."""
+
+    def __init__(self, broker, name):
+        self.broker, self.name, self.is_topic = broker, name, "://" in name
+        self.path = ADMIN + (name.replace("://", "/") if self.is_topic else "namespaces/" + name)
+
+    def call(self, method, suffix="", body=None, status=204):
+        reply = self.broker.http(method, self.path + suffix, body)
+        assert reply.status == status, (method, suffix, reply.text)
+        return reply
+
+    def get(self, suffix=""):
+        reply = self.broker.http("GET", self.path + suffix)
+        assert reply.status in (200, 204), reply.text
+        return reply.json() if reply.text else None
+
+    def set(self, route, value, status=204):
+        if self.is_topic and route in ("messageTTL", "subscriptionExpirationTime"):
+            return self.call("POST", f"/{route}?{route}={value}", status=status)
+        by_put = route == "schemaCompatibilityStrategy" or (
+            route == "compactionThreshold" and not self.is_topic
+        )
+        return self.call("PUT" if by_put else "POST", "/" + route, value, status)
+
+    def set_all(self):
+        for routes in POLICIES:
+            if routes[self.is_topic]:
+                self.set(routes[self.is_topic], routes[3])
+        self.set("backlogQuota", QUOTA)
+        self.set("backlogQuota?backlogQuotaType=message_age", AGE_QUOTA)
+
+    def check_all(self, query=""):
+        for routes in POLICIES:
+            if routes[self.is_topic]:
+                assert self.get(f"/{routes[self.is_topic]}{query}") == routes[3], routes
+        assert self.get("/backlogQuotaMap" + query) == OBJECT["backlog_quota_map"]
+
+    def topic(self, local, partitions=0):
+        topic = Scope(self.broker, f"persistent://{self.name}/{local}")
+        topic.call("PUT", *(["/partitions", partitions] if partitions else []))
+        return topic
+
+
+def new_namespace(broker, policies=None):
+    namespace = Scope(broker, f"public/policies{next(_namespace_numbers)}")
+    namespace.call("PUT", body=policies or {})
+    return namespace
+
+
+@pytest.fixture
+def broker(shared_broker):
+    return shared_broker("kernel", 3)
+
+
+@pytest.fixture
+def namespace(broker):
+    return new_namespace(broker)
+
+
+def test_every_policy_survives_a_crash_and_goes_with_its_topic(start_broker):
+    broker = start_broker(3)
+    namespace, born_with = new_namespace(broker), new_namespace(broker, OBJECT)
+    topic = new_namespace(broker).topic("t", 2)
+    namespace.set_all()
+    topic.set_all()
+    broker.kill()
+    broker.restart(2)
+
+    for scope in namespace, born_with, topic:
+        scope.check_all()
+    assert OBJECT.items() <= namespace.get().items()
+    topic.call("DELETE", "/partitions")
+    topic.call("PUT")
+    assert topic.get("/retention") is None
+
+
+def test_a_topic_overrides_its_namespace_which_overrides_the_broker(namespace):
+    topic = namespace.topic("t", 2)
+    assert topic.get("/maxUnackedMessagesOnSubscription?applied=true") == 200_000
+    assert topic.get("/schemaCompatibilityStrategy?applied=true") == "FULL"
+    assert topic.get("/backlogQuotaMap?applied=true")["message_age"]["limitTime"] == -1
+    assert namespace.get("/retention") is None
+    assert namespace.get("/schemaCompatibilityStrategy") == "UNDEFINED"
+    assert namespace.get("/isAllowAutoUpdateSchema") is True
+
+    namespace.set_all()
+    topic.check_all("?applied=true")
+    assert topic.get("/messageTTL") is None
+    assert topic.get("/backlogQuotaMap") == {}
+    assert topic.get("/schemaValidationEnforced") is False
+
+    topic.set("messageTTL", 0)
+    assert topic.get("/messageTTL?applied=true") == 0
+    topic.call("DELETE", "/messageTTL")
+    assert topic.get("/messageTTL?applied=true") == 70
+    namespace.call("DELETE", "/messageTTL")
+    namespace.call("DELETE", "/backlogQuota?backlogQuotaType=message_age")
+    assert topic.get("/messageTTL?applied=true") == 0
+    assert namespace.get("/backlogQuotaMap") == {"destination_storage": QUOTA}
+
+
+def test_a_namespace_can_be_made_from_anothers_policies_object(broker, namespace):
+    namespace.set_all()
+    assert new_namespace(broker, namespace.get()).get() == namespace.get()
+
+
+def test_values_that_pulsar_refuses_are_refused(namespace):
+    topic = namespace.topic("t", 2)
+    namespace.set("retention", RETENTION)
+    topic.set("backlogQuota", QUOTA | {"limit": 2**21, "limitSize": 2**21})
+    before = namespace.get()
+
+    for scope, route, value, status in [
+        (namespace, "retention", RETENTION | {"retentionSizeInMB": 0}, 400),
+        (topic, "retention", RETENTION | {"retentionTimeInMinutes": -2}, 400),
+        (topic, "retention", RETENTION | {"retentionSizeInMB": 2}, 412),
+        (namespace, "backlogQuota", {"limit": 20 * 2**20, "policy": "producer_exception"}, 412),
+        (topic, "backlogQuota?backlogQuotaType=message_age", AGE_QUOTA | {"limitTime": 600}, 412),
+        (namespace, "backlogQuota", {"limitSize": 1}, 400),
+        (namespace, "messageTTL", -1, 412),
+        (topic, "messageTTL", -1, 412),
+        (topic, "maxUnackedMessagesOnConsumer", -1, 412),
+        (namespace, "compactionThreshold", -1, 412),
+        (namespace, "autoTopicCreation", AUTO_TOPICS | {"defaultNumPartitions": 0}, 412),
+        (namespace, "autoTopicCreation", AUTO_TOPICS | {"topicType": "non-partitioned"}, 412),
+        (namespace, "schemaCompatibilityStrategy", "SIDEWAYS", 400),
+        (Scope(topic.broker, topic.name + "-partition-0"), "messageTTL", 1, 412),
+        (Scope(topic.broker, topic.name + "-missing"), "messageTTL", 1, 404),
+        (Scope(topic.broker, "public/missing"), "messageTTL", 1, 404),
+    ]:
+        scope.set(route, value, status)
+    assert namespace.get() == before
+    assert topic.get("/retention") is None
+
+
+def test_what_would_not_be_enforced_is_refused_by_name(broker, namespace):
+    topic, unborn = namespace.topic("t"), Scope(broker, "public/unborn")
+    namespace.set("retention", RETENTION)
+    before = namespace.get()
+
+    for scope, method, suffix, body, status, cause in [
+        (namespace, "POST", "/retention", None, 400, "DELETE removes"),
+        (namespace, "POST", "/retention", {"minutes": 5}, 400, "no field minutes"),
+        (namespace, "POST", "/backlogQuota", {"policy": "producer_exception"}, 400, "limitSize"),
+        (namespace, "POST", "/backlogQuota?backlogQuotaType=x", QUOTA, 400, "message_age"),
+        (topic, "POST", "/messageTTL?messageTTL=soon", None, 400, "whole number"),
+        (topic, "POST", "/messageTTL", 5, 400, "query parameter messageTTL"),
+        (topic, "POST", "/retention?isGlobal=true", RETENTION, 501, "geo-replication"),
+        (topic, "POST", "/maxProducers", 1, 501, "maxProducers"),
+        (namespace, "POST", "/dispatchRate", {}, 501, "dispatchRate"),
+        (namespace, "POST", "/replication", ["standalone", "west"], 412, "geo-replication"),
+        (topic, "GET", "/subscription/s/replicatedSubscriptionStatus", None, 501, "geo-repl"),
+        (namespace, "PUT", "/offloadThreshold", 5, 501, "tiered storage"),
+        (unborn, "PUT", "", {"max_producers_per_topic": 1}, 501, "max_producers_per_topic"),
+        (unborn, "PUT", "", {"message_ttl_in_seconds": -5}, 412, "message_ttl_in_seconds"),
+        (unborn, "GET", "", None, 404, "does not exist"),
+    ]:
+        assert cause in scope.call(method, suffix, body, status).json()["reason"]
+    namespace.call("POST", "/replication", ["standalone"])
+    assert namespace.get() == before
+
+
+def test_a_namespace_chooses_how_its_topics_are_created(broker, namespace, raw):
+    client, prefix = raw(broker), f"persistent://{namespace.name}/"
+    namespace.set("autoTopicCreation", AUTO_TOPICS)
+    assert client.request("metadata", topic=prefix + "a").partitions == 3
+
+    namespace.set("autoTopicCreation", {"allowAutoTopicCreation": False})
+    Scope(broker, prefix + "b").call("GET", "/partitions?checkAllowAutoCreation=true", status=404)
