@@ -1,4 +1,8 @@
-/* What a partition keeps. */
+/*
+ * What a persistent partition keeps: retention, TTL, backlog quotas, and the expiry of idle
+ * subscriptions and topics. While it is loaded, an alarm runs a check when something falls due. As
+ * it closes, it tells the control plane when that will next be (upkeep_mail.h).
+ */
 #pragma once
 
 #include "dataplane/topic/errand.h"

@@ -1,0 +1,22 @@
+/* One-shot timers on the control loop. Release one with event_free(). */
+#pragma once
+
+#include "control/control_loop.h"
+#include "dataplane/base/assert.h"
+
+static inline struct event *loop_timer_create(struct control_loop *loop, event_callback_fn fire,
+					      void *context)
+{
+	struct event *timer = evtimer_new(loop->events, fire, context);
+
+	ASSERT(timer);
+	return timer;
+}
+
+/* Starts the timer or moves it. It fires from a later step of the loop, even after 0 ms. */
+static inline void loop_timer_start(struct event *timer, uint64_t delay_ms)
+{
+	struct timeval delay = { (time_t)(delay_ms / 1000), (suseconds_t)(delay_ms % 1000 * 1000) };
+
+	evtimer_add(timer, &delay);
+}

@@ -1,0 +1,222 @@
+#include "control/upkeep/sweep.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "control/topics/topic_walk.h"
+#include "control/upkeep/visit.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/fifo.h"
+#include "dataplane/base/heap.h"
+#include "dataplane/base/logging.h"
+
+/* policy: the numbers of the broker's default policy that upkeep depends on. */
+#define DEFAULTS_KEY "/upkeep/defaults"
+
+/* It then waits until they are written. */
+#define VISITS_PER_HELPING 1024
+
+struct found_topic {
+	struct topic_name name;
+	uint32_t partitions;
+};
+
+struct sweep {
+	struct upkeep *upkeep;
+	struct chore *chore;
+	struct topic_walk walk;
+	struct fifo topics; /* At most a page of the walk. */
+	uint32_t next_partition;
+	bool walks, is_helping, is_cut_short;
+};
+
+void sweep_schedule(struct upkeep *upkeep, const char *scope)
+{
+	char subject[SUBJECT_SIZE];
+
+	snprintf(subject, sizeof(subject), SWEEP "%s", scope);
+	agenda_set(upkeep->agenda, subject, clock_wall_ms());
+}
+
+static void end_sweep(struct sweep *sweep)
+{
+	if (sweep->is_cut_short)
+		chore_retry(sweep->chore);
+	else
+		chore_finish(sweep->chore, DUE_NEVER);
+	fifo_clear(&sweep->topics);
+	free(sweep);
+}
+
+static void schedule_helping(void *context, int err, const char *cause)
+{
+	struct sweep *sweep = context;
+	struct agenda *agenda = sweep->upkeep->agenda;
+	uint64_t now_ms = clock_wall_ms();
+
+	(void)cause;
+	sweep->is_cut_short |= err || agenda_is_stopping(agenda);
+	if (sweep->is_cut_short || !sweep->topics.count) {
+		sweep->is_helping = false;
+		if (sweep->walks)
+			topic_walk_release(&sweep->walk);
+		else
+			end_sweep(sweep);
+		return;
+	}
+	for (unsigned i = 0; i < VISITS_PER_HELPING && sweep->topics.count; i++) {
+		const struct found_topic *topic = fifo_at(&sweep->topics, 0);
+
+		visit_schedule(sweep->upkeep, &topic->name, topic->partitions,
+			       sweep->next_partition++, now_ms);
+		if (sweep->next_partition >= topic->partitions) {
+			sweep->next_partition = 0;
+			fifo_pop(&sweep->topics);
+		}
+	}
+	agenda_await(agenda, schedule_helping, sweep);
+}
+
+static int add_topic(struct topic_walk *walk, const struct topic_name *name,
+		     const struct topic_record *record, struct failure *failure)
+{
+	struct sweep *sweep = CONTAINER_OF(walk, struct sweep, walk);
+
+	if (sweep->is_cut_short)
+		return failure_set(failure, -ECANCELED, "cut short");
+	*(struct found_topic *)fifo_push(&sweep->topics) =
+		(struct found_topic){ *name, record->partitions };
+	if (!sweep->is_helping) {
+		sweep->is_helping = true;
+		topic_walk_hold(walk);
+		schedule_helping(sweep, 0, NULL);
+	}
+	return 0;
+}
+
+static void end_walk(struct topic_walk *walk, int err, const char *cause)
+{
+	struct sweep *sweep = CONTAINER_OF(walk, struct sweep, walk);
+
+	if (err && !sweep->is_cut_short)
+		LOG_ERROR("cannot apply a policy to the topics that are not loaded: %s", cause);
+	sweep->is_cut_short |= err != 0;
+	end_sweep(sweep);
+}
+
+static void take_partitions(void *context, const struct topic_result *result)
+{
+	struct sweep *sweep = context;
+
+	if (result->status == TOPIC_OK) {
+		((struct found_topic *)fifo_at(&sweep->topics, 0))->partitions = result->partitions;
+		schedule_helping(sweep, 0, NULL);
+	} else {
+		sweep->is_cut_short = result->status != TOPIC_NOT_FOUND;
+		end_sweep(sweep);
+	}
+}
+
+void sweep_start(struct upkeep *upkeep, struct chore *chore, const char *scope)
+{
+	struct sweep *sweep = HEAP_NEW(struct sweep);
+	struct topic_name name;
+	struct failure failure;
+
+	sweep->upkeep = upkeep;
+	sweep->chore = chore;
+	sweep->topics = FIFO_OF(struct found_topic);
+	sweep->walks = !strstr(scope, "://");
+	if (sweep->walks) {
+		sweep->walk = (struct topic_walk){ .persistent = true,
+						   .namespace = *scope ? scope : NULL,
+						   .visit = add_topic,
+						   .done = end_walk };
+		topic_walk_start(&sweep->walk, upkeep->plane->config.store);
+	} else if (topic_name_parse(&name, scope, &failure) || !name.persistent) {
+		end_sweep(sweep);
+	} else {
+		*(struct found_topic *)fifo_push(&sweep->topics) = (struct found_topic){ name, 0 };
+		registry_submit(upkeep->plane->registry, &name,
+				&(struct topic_request){ .verb = TOPIC_INSPECT }, take_partitions,
+				sweep);
+	}
+}
+
+struct stored_defaults {
+	struct outcome outcome;
+	const char *current;
+	bool differ;
+	uint64_t version;
+};
+
+static char *encode_defaults(const struct settings *settings)
+{
+	struct topic_policy policy = policies_of_broker(settings).shard;
+	const struct backlog_quota *size = &policy.backlog_bytes, *age = &policy.backlog_age_ms;
+	const uint64_t numbers[] = {
+		policy.retention_ms,
+		policy.retention_bytes,
+		policy.ttl_ms,
+		size->applies,
+		size->action,
+		size->limit,
+		age->applies,
+		age->action,
+		age->limit,
+		policy.subscription_expiry_ms,
+		policy.inactive_mode,
+		policy.inactive_ms,
+		settings->deletes_inactive_partitioned_topics,
+		settings->checks_quotas,
+		policy.compaction_threshold_bytes,
+	};
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < ARRAY_LEN(numbers); i++)
+		json_array_append_new(array, json_integer((json_int_t)numbers[i]));
+	return metadata_encode(json_pack("{so}", "policy", array));
+}
+
+static void take_defaults(void *context, const struct metadata_result *found)
+{
+	struct stored_defaults *stored = context;
+
+	stored->differ = !found->count || strcmp(found->entries->value, stored->current) != 0;
+	stored->version = found->count ? found->entries->version : METADATA_ABSENT;
+	outcome_record(&stored->outcome, found->err, found->cause);
+}
+
+/* The sweep is stored first, so that a crash cannot lose it. */
+static int replace_defaults(struct upkeep *upkeep, const struct stored_defaults *stored,
+			    struct failure *failure)
+{
+	const struct control_plane_config *config = &upkeep->plane->config;
+	struct metadata_entry change = { DEFAULTS_KEY, stored->current, stored->version };
+	struct outcome scheduled = { 0 }, replaced = { 0 };
+
+	sweep_schedule(upkeep, "");
+	agenda_await(upkeep->agenda, outcome_record, &scheduled);
+
+	int err = control_loop_await(config->loop, &scheduled, failure);
+	if (err)
+		return err;
+	config->store->ops->commit(config->store, &change, 1, outcome_record, &replaced);
+	return control_loop_await(config->loop, &replaced, failure);
+}
+
+int sweep_if_defaults_changed(struct upkeep *upkeep, struct failure *failure)
+{
+	const struct control_plane_config *config = &upkeep->plane->config;
+	char *current = encode_defaults(config->settings);
+	struct stored_defaults stored = { .current = current };
+
+	config->store->ops->get(config->store, DEFAULTS_KEY, take_defaults, &stored);
+
+	int err = control_loop_await(config->loop, &stored.outcome, failure);
+	if (!err && stored.differ)
+		err = replace_defaults(upkeep, &stored, failure);
+	free(current);
+	return err;
+}

@@ -1,0 +1,15 @@
+/* Which entries the store may drop once no subscription needs them. */
+#pragma once
+
+#include "dataplane/topic/upkeep_marks.h"
+
+/* False means that it waits for readable(). */
+bool retention_check(struct partition *partition);
+uint64_t retention_due_ms(const struct partition *partition, bool is_loaded);
+
+/* Whether new entries can give retention_check() work. */
+bool retention_follows_growth(const struct partition *partition);
+
+/* Both read no entry. The second applies what is known, in constant time. */
+void retention_weigh(struct partition *partition);
+void retention_permit(struct partition *partition);
