@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "dataplane/base/bytes.h"
-#include "dataplane/topic/compaction.h"
 #include "dataplane/topic/compaction_pass.h"
 #include "dataplane/topic/dispatch.h"
 #include "dataplane/topic/partition.h"
@@ -157,85 +156,4 @@ int compacted_log_peek(struct compacted_log *self, uint64_t position,
 		      record->entry_id < self->current.horizon))
 		return -EIO;
 	return err;
-}
-
-uint64_t compaction_horizon(const struct partition *partition)
-{
-	return partition->compaction.log ? partition->compaction.log->current.horizon : 0;
-}
-
-struct entry_position compaction_last_id(const struct partition *partition)
-{
-	const struct compacted_log *self = partition->compaction.log;
-	struct last_message last = self ? self->current.last : NO_LAST_MESSAGE;
-
-	return (struct entry_position){ partition->ledger_id, last.entry_id, last.batch_index };
-}
-
-/* Ids rise by at least 1 a record, so a reader that moves on by one needs no search. */
-static void aim(struct compaction_place *place, const struct generation *generation, uint64_t from)
-{
-	if (place->horizon != generation->horizon || from < place->wanted)
-		*place = (struct compaction_place){ .horizon = generation->horizon,
-						    .low = generation->first,
-						    .high = generation->first };
-	if (from < place->found_end)
-		return;
-	if (place->found_end) {
-		place->wanted = place->found_end;
-		place->high = ++place->low;
-		place->found_end = 0;
-	}
-	place->high += MIN(from - place->wanted, generation->end - place->high);
-	place->wanted = from;
-}
-
-static uint32_t count_survivors(const struct compacted_record *record)
-{
-	uint32_t count = 0;
-
-	for (uint32_t i = 0; i < record->survivor_words; i++)
-		count += (uint32_t)__builtin_popcountll(
-			load_le64(record->survivors + i * sizeof(uint64_t)));
-	return record->survivor_words ? count : record->messages;
-}
-
-int compaction_peek(struct partition *partition, struct compaction_place *place, uint64_t from,
-		    struct compacted_entry *found)
-{
-	struct compacted_log *self = partition->compaction.log;
-	struct compacted_record record;
-
-	if (from >= compaction_horizon(partition))
-		return -ENOENT;
-	aim(place, &self->current, from);
-	while (place->low < place->high) {
-		uint64_t middle = place->low + (place->high - place->low) / 2;
-		int err = compacted_log_peek(self, middle, &record);
-
-		if (err)
-			return err;
-		if (record.entry_id < place->wanted)
-			place->low = middle + 1;
-		else
-			place->high = middle;
-	}
-	if (place->low == self->current.end)
-		return -ENOENT;
-
-	int err = compacted_log_peek(self, place->low, &record);
-	if (err)
-		return err;
-	if (record.entry_id < from)
-		return -EIO;
-	place->found_end = record.entry_id + 1;
-	*found = (struct compacted_entry){ .id = record.entry_id,
-					   .entry = { .bytes = record.entry,
-						      .len = record.entry_len,
-						      .messages = record.messages,
-						      .time_ms = record.time_ms },
-					   .survivors = count_survivors(&record),
-					   .ack_set_words = record.survivor_words,
-					   .ack_set = record.survivors };
-	return 0;
 }

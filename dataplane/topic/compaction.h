@@ -27,6 +27,14 @@ struct compacted_entry {
 int compaction_peek(struct partition *partition, struct compaction_place *place, uint64_t from,
 		    struct compacted_entry *found);
 
+/*
+ * Lowers `*entry_id` to the first survivor that was published at or after a time, if there is one.
+ * `place` starts as all zeros and serves only this search. Returns as compaction_peek() does,
+ * except for -ENOENT.
+ */
+int compaction_search_time(struct partition *partition, struct compaction_place *place,
+			   uint64_t publish_time_ms, uint64_t *entry_id);
+
 /* The last message that survived. Its `entry_id` is -1 if none did. */
 struct entry_position compaction_last_id(const struct partition *partition);
 
