@@ -102,12 +102,15 @@ unit_sources_$1 := $$(wildcard tests/unit/$1/test_*.c)
 unit_programs_$1 := $$(patsubst %.c,$(BUILD)/%,$$(unit_sources_$1))
 UNIT_PROGRAMS += $$(unit_programs_$1)
 $$(unit_programs_$1): $(BUILD)/%: $(BUILD)/objects/%.o $$(call objects_of,$$(filter-out \
-		$$(unit_sources_$1),$$(wildcard tests/unit/*.c tests/unit/$1/*.c))) $(call archives_of,$1)
+		$$(unit_sources_$1),$$(wildcard tests/unit/*.c tests/unit/$1/*.c))) \
+		$$(call objects_of,$$(unit_borrows_$1)) $(call archives_of,$1)
 	$$(call link,-fno-lto -lcmocka)
 .PHONY: unit-$1
 unit-$1: $$(unit_programs_$1)
 	@set -e; for program in $$^; do echo "$$$$program"; $$$$program; done
 endef
+# The shards' tests play the control plane, with its own logic for compaction.
+unit_borrows_shard := $(filter-out %/compactor.c,$(wildcard control/compaction/*.c))
 $(foreach m,$(MODULES),$(eval $(call unit_module,$m)))
 
 ALL_SOURCES := $(call sources_in,dataplane control numa conf perf tests)

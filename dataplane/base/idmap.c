@@ -72,3 +72,25 @@ void idmap_clear(struct idmap *map)
 	free(map->slots);
 	*map = (struct idmap){ 0 };
 }
+
+void idmap_visit_range(struct idmap *map, uint64_t first, uint64_t end,
+		       void (*visit)(void *context, uint64_t key), void *context)
+{
+	if (end - first <= map->capacity || !map->count) {
+		for (uint64_t key = first; key < end && map->count; key++)
+			if (idmap_get(map, key))
+				visit(context, key);
+		return;
+	}
+
+	uint64_t *keys = heap_alloc(map->count * sizeof(*keys));
+	const struct idmap_slot *slot;
+	size_t count = 0;
+
+	for (uint32_t position = 0; (slot = idmap_next(map, &position));)
+		if (slot->key >= first && slot->key < end)
+			keys[count++] = slot->key;
+	for (size_t i = 0; i < count; i++)
+		visit(context, keys[i]);
+	free(keys);
+}

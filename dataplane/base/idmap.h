@@ -43,6 +43,10 @@ uint64_t idmap_remove(struct idmap *map, uint64_t key);
 /* Walks from `*position` = 0; NULL at the end. Values may change meanwhile, keys may not. */
 struct idmap_slot *idmap_next(const struct idmap *map, uint32_t *position);
 
+/* Visits the keys in [first, end), in no order. A visit may remove its key, and add none. */
+void idmap_visit_range(struct idmap *map, uint64_t first, uint64_t end,
+		       void (*visit)(void *context, uint64_t key), void *context);
+
 /* Frees the slots and leaves the map empty. */
 void idmap_clear(struct idmap *map);
 

@@ -9,6 +9,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/base/doorbell.h"
 #include "dataplane/base/ring.h"
+#include "dataplane/base/utc.h"
 
 struct line {
 	uint64_t wall_ms;
@@ -26,16 +27,13 @@ static struct {
 
 static void write_line(struct line *line)
 {
-	time_t seconds = (time_t)(line->wall_ms / 1000);
-	struct tm parts;
-	char stamp[32];
+	char stamp[UTC_TEXT_SIZE];
 
 	for (char *at = line->text; *at; at++)
 		if ((unsigned char)*at < ' ' || *at == 0x7f)
 			*at = '?';
-	strftime(stamp, sizeof(stamp), "%FT%T", gmtime_r(&seconds, &parts));
-	fprintf(stderr, "%s.%03uZ %s %s\n", stamp, (unsigned)(line->wall_ms % 1000), line->level,
-		line->text);
+	utc_format(stamp, line->wall_ms);
+	fprintf(stderr, "%s %s %s\n", stamp, line->level, line->text);
 }
 
 static void write_queued(struct rte_ring *queue)

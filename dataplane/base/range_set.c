@@ -126,6 +126,18 @@ uint64_t range_set_next_absent(const struct range_set *set, uint64_t from)
 	return at < set->count && set->ranges[at].first <= from ? set->ranges[at].end : from;
 }
 
+uint64_t range_set_count_absent(const struct range_set *set, uint64_t first, uint64_t end)
+{
+	if (first >= end)
+		return 0;
+
+	uint64_t absent = end - first;
+	for (size_t at = first_reaching(set, first); at < set->count && set->ranges[at].first < end;
+	     at++)
+		absent -= MIN(set->ranges[at].end, end) - MAX(set->ranges[at].first, first);
+	return absent;
+}
+
 void range_set_clear(struct range_set *set)
 {
 	free(set->storage);

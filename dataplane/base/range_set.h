@@ -27,6 +27,9 @@ bool range_set_remove(struct range_set *set, uint64_t first, uint64_t end);
 /* The lowest number at or above `from` that is not in the set. */
 uint64_t range_set_next_absent(const struct range_set *set, uint64_t from);
 
+/* How many of [first, end) are not in the set. */
+uint64_t range_set_count_absent(const struct range_set *set, uint64_t first, uint64_t end);
+
 static inline bool range_set_contains(const struct range_set *set, uint64_t number)
 {
 	return range_set_next_absent(set, number) != number;

@@ -3,48 +3,132 @@
 #include <stdlib.h>
 
 #include "dataplane/base/heap.h"
+#include "dataplane/topic/acks.h"
 #include "dataplane/topic/attachment.h"
-#include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/compaction.h"
+#include "dataplane/topic/failover.h"
+#include "dataplane/topic/held.h"
+#include "dataplane/topic/key_owners.h"
+#include "dataplane/topic/lines.h"
 #include "dataplane/topic/parts.h"
+#include "dataplane/topic/positioning.h"
+#include "dataplane/topic/room.h"
 #include "dataplane/topic/subscription.h"
-
-#define DETACHED_TEXT "the broker has closed this consumer"
-
-static struct outlet *outlet_take(struct topics *topics, const struct open_consumer *request)
-{
-	struct outlet *outlet = idmap_get_pointer(&topics->outlets, request->connection);
-
-	if (!outlet) {
-		outlet = HEAP_NEW(struct outlet);
-		outlet->connection = request->connection;
-		outlet->congested = request->congested;
-		CDS_INIT_LIST_HEAD(&outlet->waiting_consumers);
-		idmap_put_pointer(&topics->outlets, outlet->connection, outlet);
-	}
-	outlet->consumer_count++;
-	return outlet;
-}
 
 struct consumer *consumer_create(struct topics *topics, const struct open_consumer *request)
 {
-	struct consumer *consumer = HEAP_NEW(struct consumer);
+	size_t name_size = strlen(request->name) + 1;
+	struct consumer *consumer = heap_zeroed(1, sizeof(*consumer) + name_size);
 
 	consumer->outlet = outlet_take(topics, request);
 	consumer->epoch = request->epoch;
 	consumer->priority = request->priority;
+	consumer->reads_compacted = request->reads_compacted;
+	consumer->is_libpulsar_or_go = request->is_libpulsar_or_go;
+	consumer->line.scan_position = NO_ENTRY;
+	memcpy(consumer->name, request->name, name_size);
 	CDS_INIT_LIST_HEAD(&consumer->in_queue);
 	return consumer;
 }
 
 void consumer_free(struct consumer *consumer)
 {
-	struct outlet *outlet = consumer->outlet;
-
-	if (--outlet->consumer_count == 0) {
-		idmap_remove(&consumer->attachment.topics->outlets, outlet->connection);
-		free(outlet);
-	}
+	outlet_release(consumer->attachment.topics, consumer->outlet);
+	free(consumer->ranges);
+	free(consumer->sample);
 	free(consumer);
+}
+
+static void take_ranges(struct consumer *consumer)
+{
+	size_t len = consumer->attachment.request->extra_len;
+
+	if (!len || consumer->ranges)
+		return;
+	consumer->ranges = memcpy(heap_alloc(len), consumer->attachment.request_tail, len);
+	consumer->range_count = (uint32_t)(len / sizeof(*consumer->ranges));
+}
+
+/* The one whose sticky ranges it wants, if any: perhaps its own old self. */
+static struct attachment *rival_for_ranges(struct subscription *subscription,
+					   const struct consumer *consumer)
+{
+	struct consumer *owner = key_owner(subscription, consumer->ranges->first);
+
+	return owner ? &owner->attachment : NULL;
+}
+
+static enum server_error check_fit(struct subscription *subscription,
+				   const struct consumer *consumer,
+				   const struct open_consumer *request, struct attachment **rival,
+				   struct failure *failure)
+{
+	if (subscription->acked && request->durable != !!subscription->cursor)
+		return failure_set(failure, SERVER_NOT_ALLOWED,
+				   "a subscription of this name exists and is %s",
+				   subscription->cursor ? "durable" : "not durable");
+	if (!subscription->consumer_count)
+		return SERVER_OK;
+	if (subscription->type == SUBSCRIPTION_EXCLUSIVE) {
+		*rival = &subscription->active->attachment;
+		return failure_set(failure, SERVER_CONSUMER_BUSY,
+				   "an Exclusive consumer is already connected");
+	}
+	if (subscription->type != request->type)
+		return failure_set(failure, SERVER_CONSUMER_BUSY,
+				   "the subscription is in use with a different type");
+	if (subscription->consumer_count >= MAX_CONSUMERS_PER_SUBSCRIPTION)
+		return failure_set(failure, SERVER_CONSUMER_BUSY,
+				   "a subscription may have at most %d consumers",
+				   MAX_CONSUMERS_PER_SUBSCRIPTION);
+	if (subscription->type != SUBSCRIPTION_KEY_SHARED)
+		return SERVER_OK;
+
+	enum server_error error = keys_admit(subscription, request, consumer, failure);
+	if (error == SERVER_CONSUMER_ASSIGN_ERROR)
+		*rival = rival_for_ranges(subscription, consumer);
+	return error;
+}
+
+static enum server_error create_subscription(struct partition *partition,
+					     const struct open_consumer *request,
+					     struct subscription **created, struct failure *failure)
+{
+	enum server_error error = subscription_create(
+		partition, request->request.subscription, request->durable,
+		partition->log ? positioning_start(partition, request) : 0, created, failure);
+
+	if (error == SERVER_OK && partition->log && request->rollback_ms)
+		positioning_roll_back(*created, request->rollback_ms);
+	return error;
+}
+
+static void join(struct consumer *consumer, struct subscription *subscription,
+		 const struct open_consumer *request)
+{
+	if (!subscription->consumer_count++)
+		subscription_begin_use(subscription, request->type);
+	consumer->subscription = subscription;
+	consumer->connected_ms = consumer->attachment.topics->wall_ms;
+	/* The subscription's count is added when it is asked for. */
+	consumer->totals[MEASURE_EXPIRIES] = -subscription->expired_entries;
+	if (subscription->sharing) {
+		consumer->member_ref = slot_table_add(&subscription->sharing->members, consumer);
+		consumer->slot = (uint16_t)consumer->member_ref;
+	}
+
+	if (subscription->type == SUBSCRIPTION_FAILOVER) {
+		failover_enlist(consumer);
+		failover_elect(subscription);
+	} else {
+		cds_list_add_tail(&consumer->in_subscription, &subscription->consumers);
+	}
+	if (subscription->type == SUBSCRIPTION_EXCLUSIVE)
+		subscription->active = consumer;
+	if (subscription->type == SUBSCRIPTION_KEY_SHARED)
+		keys_add_consumer(consumer, request);
+	if (subscription->consumer_count == 1 && subscription->cursor)
+		PARTS_TELL(subscription_changed, subscription, SUBSCRIPTION_JOINED);
 }
 
 enum server_error consumer_attach(struct consumer *consumer, struct attachment **rival,
@@ -52,139 +136,88 @@ enum server_error consumer_attach(struct consumer *consumer, struct attachment *
 {
 	const struct open_consumer *request =
 		CONTAINER_OF(consumer->attachment.request, struct open_consumer, request);
-	struct subscription *subscription;
-	enum server_error error = subscription_find_or_create(
-		consumer->attachment.partition, request->request.subscription,
-		request->start_at_earliest, &subscription, failure);
+	struct partition *partition = consumer->attachment.partition;
+	struct subscription *subscription =
+		subscription_find(partition, request->request.subscription);
 
-	if (error != SERVER_OK)
-		return error;
-	if (subscription->consumer_count && subscription->type == SUBSCRIPTION_EXCLUSIVE) {
-		*rival = &cds_list_first_entry(&subscription->consumers, struct consumer,
-					       in_subscription)
-				  ->attachment;
-		return failure_set(failure, SERVER_CONSUMER_BUSY,
-				   "an Exclusive consumer is already connected");
-	}
-	if (subscription->consumer_count && subscription->type != request->type)
-		return failure_set(failure, SERVER_CONSUMER_BUSY,
-				   "the subscription is in use with a different type");
+	if (request->reads_compacted && !partition->log)
+		return failure_set(failure, SERVER_NOT_ALLOWED,
+				   "readCompacted needs a persistent topic");
+	take_ranges(consumer);
 
-	subscription->type = request->type;
-	if (subscription->type != SUBSCRIPTION_SHARED)
-		idmap_clear(&subscription->redelivery_counts);
-	if (!subscription->consumer_count++ && subscription->cursor)
-		PARTS_TELL(subscription_changed, subscription, SUBSCRIPTION_JOINED);
-	cds_list_add_tail(&consumer->in_subscription, &subscription->consumers);
-	consumer->subscription = subscription;
-	return SERVER_OK;
+	enum server_error error =
+		subscription ? check_fit(subscription, consumer, request, rival, failure)
+			     : create_subscription(partition, request, &subscription, failure);
+	if (error == SERVER_OK)
+		join(consumer, subscription, request);
+	return error;
+}
+
+static void leave_sharing(struct consumer *consumer)
+{
+	struct subscription *subscription = consumer->subscription;
+
+	if (subscription->type == SUBSCRIPTION_KEY_SHARED)
+		keys_remove_consumer(consumer);
+	held_take_back_all(consumer, false);
+	if (!line_is_empty(&consumer->line))
+		lines_rescan_all(subscription, NO_ENTRY);
+	line_forget(&consumer->line);
+	slot_table_remove(&subscription->sharing->members, consumer->member_ref);
 }
 
 void consumer_detach(struct consumer *consumer)
 {
 	struct subscription *subscription = consumer->subscription;
 
-	subscription_take_back_all(consumer, false);
+	positioning_abandon(subscription, consumer);
+	if (subscription->sharing)
+		leave_sharing(consumer);
+	if (subscription->active == consumer)
+		subscription->active = NULL;
 	list_leave(&consumer->in_queue);
 	cds_list_del(&consumer->in_subscription);
 	consumer->subscription = NULL;
-	if (--subscription->consumer_count)
-		return;
-	if (subscription->cursor) {
-		subscription_rewind(subscription);
-		PARTS_TELL(subscription_changed, subscription, SUBSCRIPTION_LEFT);
-	} else {
-		subscription_delete(subscription);
-	}
-}
-
-void consumer_add_permits(struct consumer *consumer, uint32_t permits)
-{
-	if (!consumer->subscription)
-		return;
-	consumer->permits = MIN(consumer->permits + permits, INT64_MAX - UINT32_MAX);
-	dispatch_wake(consumer);
-}
-
-void consumer_acknowledge(struct consumer *consumer, const struct acknowledge *request,
-			  const struct range *ranges, size_t count)
-{
-	struct attachment *attachment = &consumer->attachment;
-	struct subscription *subscription = consumer->subscription;
-
-	if (!subscription) {
-		if (request->wants_answer)
-			attachment_answer(attachment, MAIL_ACK, request->request_id,
-					  SERVER_CONSUMER_NOT_FOUND, DETACHED_TEXT);
-		return;
-	}
-
-	/* Pulsar ignores a cumulative one on Shared. One beyond the end names no message at all. */
-	bool applies = subscription->cursor &&
-		       !(request->cumulative && count &&
-			 (subscription->type == SUBSCRIPTION_SHARED ||
-			  ranges->end > subscription->partition->log->durable_end));
-	for (size_t i = 0; applies && i < count; i++)
-		subscription_acknowledge(subscription, ranges[i]);
-	if (request->wants_answer)
-		attachment_answer_when_synced(attachment, attachment->partition, MAIL_ACK,
-					      request->request_id);
-}
-
-void consumer_redeliver(struct consumer *consumer, const struct redeliver *request,
-			const uint64_t *entry_ids, size_t count)
-{
-	struct subscription *subscription = consumer->subscription;
-
-	if (!subscription)
-		return;
-	if (request->epoch != NO_CONSUMER_EPOCH &&
-	    (consumer->epoch == NO_CONSUMER_EPOCH || request->epoch > consumer->epoch))
-		consumer->epoch = request->epoch;
-
-	if (subscription->type != SUBSCRIPTION_SHARED)
-		subscription_rewind(subscription);
-	else if (request->everything)
-		subscription_take_back_all(consumer, true);
-	else
-		for (size_t i = 0; i < count; i++)
-			subscription_take_back(consumer, entry_ids[i], true);
-}
-
-void consumer_unsubscribe(struct consumer *consumer, const struct handle_request *request)
-{
-	struct attachment *attachment = &consumer->attachment;
-	struct partition *partition = attachment->partition;
-	struct subscription *subscription = consumer->subscription;
-	struct consumer *other, *next;
-
-	if (!subscription) {
-		attachment_answer(attachment, MAIL_UNSUBSCRIBE, request->request_id,
-				  SERVER_METADATA_ERROR, DETACHED_TEXT);
-		return;
-	}
-	if (subscription->consumer_count > 1 && !request->force) {
-		attachment_answer(attachment, MAIL_UNSUBSCRIBE, request->request_id,
-				  SERVER_CONSUMER_BUSY,
-				  "the subscription has other consumers; close them or use force");
-		return;
-	}
-
-	cds_list_for_each_entry_safe (other, next, &subscription->consumers, in_subscription)
-		if (other != consumer)
-			attachment_evict(&other->attachment);
-	attachment_detach(attachment);
-	if (partition->persistent) /* Otherwise it went with its last consumer. */
-		subscription_delete(subscription);
-	attachment_answer_when_synced(attachment, partition, MAIL_UNSUBSCRIBE, request->request_id);
+	subscription->consumer_count--;
+	if (subscription->type == SUBSCRIPTION_FAILOVER)
+		failover_elect(subscription);
+	if (!subscription->consumer_count)
+		subscription_end_use(subscription);
 }
 
 void consumer_opened(struct consumer *consumer)
 {
-	(void)consumer;
+	struct subscription *subscription = consumer->subscription;
+
+	consumer->is_open = true;
+	if (!subscription)
+		return;
+	if (subscription->type == SUBSCRIPTION_FAILOVER)
+		failover_tell_role(consumer);
+	acks_check_end_of_topic(subscription);
+}
+
+void consumer_tell(const struct consumer *consumer, enum consumer_news news)
+{
+	struct consumer_notice notice = { consumer->attachment.handle, news };
+
+	attachment_send(&consumer->attachment, MAIL(MAIL_CONSUMER_NOTICE, &notice));
+}
+
+uint64_t consumer_first_unacked(const struct consumer *consumer)
+{
+	const struct subscription *subscription = consumer->subscription;
+	uint64_t first = range_set_next_absent(subscription->acked, 0);
+
+	if (consumer->reads_compacted && first < compaction_horizon(subscription->partition))
+		return first;
+	return subscription_first_unacked(subscription);
 }
 
 void consumers_note_termination(struct partition *partition)
 {
-	dispatch_schedule_partition(partition);
+	struct subscription *subscription;
+
+	cds_list_for_each_entry (subscription, &partition->subscriptions, in_partition)
+		acks_check_end_of_topic(subscription);
 }

@@ -1,7 +1,9 @@
-/* Consumers, and the requests that they make. All but the first four accept a detached one. */
+/* A consumer's life: joining a subscription and leaving it. */
 #pragma once
 
 #include "dataplane/topic/model.h"
+
+#define DETACHED_TEXT "the broker has closed this consumer"
 
 /* The caller fills in `attachment`. */
 struct consumer *consumer_create(struct topics *topics, const struct open_consumer *request);
@@ -12,15 +14,13 @@ enum server_error consumer_attach(struct consumer *consumer, struct attachment *
 				  struct failure *failure);
 void consumer_detach(struct consumer *consumer);
 
-void consumer_add_permits(struct consumer *consumer, uint32_t permits);
-void consumer_acknowledge(struct consumer *consumer, const struct acknowledge *request,
-			  const struct range *ranges, size_t count);
-void consumer_redeliver(struct consumer *consumer, const struct redeliver *request,
-			const uint64_t *entry_ids, size_t count);
-void consumer_unsubscribe(struct consumer *consumer, const struct handle_request *request);
-
 /* Its client has just been told that it is open. It may be detached already. */
 void consumer_opened(struct consumer *consumer);
+
+void consumer_tell(const struct consumer *consumer, enum consumer_news news);
+
+/* Among the entries that it could be sent, compacted ones included. The topic has a log. */
+uint64_t consumer_first_unacked(const struct consumer *consumer);
 
 /* partition_is_terminated() has become true. */
 void consumers_note_termination(struct partition *partition);

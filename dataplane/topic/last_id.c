@@ -2,18 +2,21 @@
 
 #include <errno.h>
 
+#include "dataplane/topic/compaction.h"
 #include "dataplane/wire/entry_facts.h"
 
-#define UNREADABLE_TEXT "the last entry cannot be read; see the broker's log"
-
-/* Returns 0, or log_peek()'s error. */
-static int find_last_stored(struct partition *partition, struct entry_position *last)
+int last_id_find(struct partition *partition, bool compacted, struct entry_position *last)
 {
 	struct log *log = partition->log;
 	struct entry_facts facts;
 	struct log_entry entry;
 
 	*last = (struct entry_position){ partition->ledger_id, -1, -1 };
+	if (compacted && compaction_horizon(partition) &&
+	    MAX(compaction_horizon(partition), log->first_entry) >= log->durable_end) {
+		*last = compaction_last_id(partition);
+		return 0;
+	}
 	if (log->first_entry >= log->durable_end)
 		return 0;
 
@@ -32,12 +35,11 @@ void last_id_errand(struct errand *errand)
 	struct entry_position last;
 
 	if (!errand->partition->log) {
-		errand_fail(errand, SERVER_NOT_ALLOWED,
-			    "a non-persistent topic has no last message");
+		errand_fail(errand, SERVER_NOT_ALLOWED, NO_LOG_TEXT);
 		return;
 	}
 
-	int err = find_last_stored(errand->partition, &last);
+	int err = last_id_find(errand->partition, false, &last);
 	if (!err)
 		errand_succeed(errand, &last, sizeof(last));
 	else if (err != -EAGAIN)

@@ -9,9 +9,8 @@
 #include "dataplane/base/fifo.h"
 #include "dataplane/base/name_map.h"
 #include "dataplane/base/slot_table.h"
-#include "dataplane/base/sparse_array.h"
-#include "dataplane/route/consumer_mail.h"
 #include "dataplane/topic/compaction_state.h"
+#include "dataplane/topic/consumer_state.h"
 #include "dataplane/topic/producer_state.h"
 #include "dataplane/topic/topics.h"
 #include "dataplane/topic/upkeep_state.h"
@@ -20,7 +19,13 @@
 	X(entries_delivered)      \
 	X(entries_redelivered)    \
 	X(dispatch_read_failures) \
+	X(dispatch_rescans)       \
+	X(entries_parked)         \
+	X(entries_delayed)        \
+	X(batch_acks_refused)     \
+	X(seeks)                  \
 	X(non_persistent_drops)   \
+	X(non_persistent_unheard) \
 	X(ring_entries_sent)      \
 	X(partition_loads)        \
 	X(partition_failures)
@@ -98,67 +103,6 @@ struct partition {
 	struct name_node by_name;
 	char name[];
 };
-
-/* A connection, as far as this shard delivers to it. */
-struct outlet {
-	uint64_t connection;
-	bool congested;
-	uint32_t consumer_count;
-	struct cds_list_head waiting_consumers;
-};
-
-struct consumer {
-	struct attachment attachment;
-	struct subscription *subscription; /* NULL whenever `attachment.partition` is. */
-	struct outlet *outlet;
-	int64_t permits; /* In messages. A batch is sent whole, so it can fall below 0. */
-	uint64_t unacked_messages;
-	uint64_t epoch;
-	int32_t priority;
-	/* Among the ready, or waiting for its outlet or a ring. Nowhere while it has no room
-	 * itself. */
-	struct cds_list_head in_queue;
-	struct cds_list_head in_subscription;
-};
-
-struct subscription {
-	struct partition *partition;
-	struct log_cursor *cursor; /* NULL on a non-persistent topic. */
-	enum subscription_type type;
-	uint32_t consumer_count;
-	struct cds_list_head consumers;
-	struct cds_list_head ready; /* Consumers that may have room, in the order of their turns. */
-
-	uint64_t read_position; /* Nothing from here on has been delivered. */
-	struct alarm retry;     /* Runs after an entry has proved unreadable. */
-
-	/* Shared only. A delivered entry is acknowledged, in `unacked` or in `to_redeliver`. */
-	struct sparse_array unacked; /* Entry id to unacked_pack(). */
-	uint64_t unacked_messages;
-	struct range_set to_redeliver;
-	struct idmap redelivery_counts;
-
-	struct subscription_upkeep upkeep;
-	struct cds_list_head in_partition;
-	struct cds_list_head in_runnable;
-	struct name_node by_name;
-	char name[];
-};
-
-static inline uint64_t unacked_pack(const struct consumer *consumer, uint32_t messages)
-{
-	return consumer->attachment.ref << 32 | messages;
-}
-
-static inline uint32_t unacked_slot(uint64_t packed)
-{
-	return (uint32_t)(packed >> 32);
-}
-
-static inline uint32_t unacked_messages(uint64_t packed)
-{
-	return (uint32_t)packed;
-}
 
 static inline struct producer *as_producer(struct attachment *attachment)
 {

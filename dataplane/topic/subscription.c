@@ -4,8 +4,16 @@
 
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
+#include "dataplane/topic/acks.h"
+#include "dataplane/topic/batch_acks.h"
 #include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/key_owners.h"
+#include "dataplane/topic/partition.h"
 #include "dataplane/topic/parts.h"
+#include "dataplane/topic/positioning.h"
+
+/* Clients back off for up to a minute before they reconnect. */
+#define LINGER_US (90 * SECOND_US)
 
 _Static_assert(HANDLE_NAME_SIZE <= LOG_CURSOR_NAME_MAX, "a cursor bears its subscription's name");
 
@@ -17,9 +25,12 @@ static struct subscription *subscription_add(struct partition *partition, const 
 
 	subscription->partition = partition;
 	subscription->cursor = cursor;
-	subscription->unacked.page_pool = &partition->topics->unacked_pages;
+	if (partition->log)
+		subscription->acked = cursor ? &cursor->acked : &subscription->own_acked;
 	CDS_INIT_LIST_HEAD(&subscription->consumers);
 	CDS_INIT_LIST_HEAD(&subscription->ready);
+	CDS_INIT_LIST_HEAD(&subscription->catching_up);
+	CDS_INIT_LIST_HEAD(&subscription->requests);
 	CDS_INIT_LIST_HEAD(&subscription->in_runnable);
 	cds_list_add_tail(&subscription->in_partition, &partition->subscriptions);
 	name_map_add(&partition->subscriptions_by_name, &subscription->by_name,
@@ -27,16 +38,26 @@ static struct subscription *subscription_add(struct partition *partition, const 
 	return subscription;
 }
 
+static void stop_lingering(struct subscription *subscription)
+{
+	if (!alarm_is_set(&subscription->linger))
+		return;
+	alarm_stop(subscription->partition->topics, &subscription->linger);
+	partition_release(subscription->partition);
+}
+
 static void subscription_free(struct subscription *subscription)
 {
 	ASSERT(!subscription->consumer_count);
 	name_map_remove(&subscription->partition->subscriptions_by_name, &subscription->by_name);
-	cds_list_del(&subscription->in_partition);
+	list_leave(&subscription->in_partition);
 	list_leave(&subscription->in_runnable);
 	alarm_stop(subscription->partition->topics, &subscription->retry);
-	sparse_array_clear(&subscription->unacked);
+	stop_lingering(subscription);
+	positioning_abandon(subscription, NULL);
+	batch_acks_unload(subscription);
 	idmap_clear(&subscription->redelivery_counts);
-	range_set_clear(&subscription->to_redeliver);
+	range_set_clear(&subscription->own_acked);
 	free(subscription);
 }
 
@@ -46,6 +67,7 @@ void subscriptions_load(struct partition *partition)
 
 	cds_list_for_each_entry (cursor, &partition->log->cursors, in_log)
 		subscription_add(partition, cursor->name, cursor);
+	batch_acks_load(partition);
 }
 
 void subscriptions_unload(struct partition *partition)
@@ -56,20 +78,21 @@ void subscriptions_unload(struct partition *partition)
 		subscription_free(subscription);
 }
 
-enum server_error subscription_find_or_create(struct partition *partition, const char *name,
-					      bool start_at_earliest,
-					      struct subscription **subscription,
-					      struct failure *failure)
+struct subscription *subscription_find(const struct partition *partition, const char *name)
 {
 	struct name_node *node =
 		name_map_find(&partition->subscriptions_by_name, name, strlen(name));
+
+	return node ? CONTAINER_OF(node, struct subscription, by_name) : NULL;
+}
+
+enum server_error subscription_create(struct partition *partition, const char *name, bool durable,
+				      uint64_t start, struct subscription **created,
+				      struct failure *failure)
+{
 	struct log *log = partition->log;
 
-	if (node) {
-		*subscription = CONTAINER_OF(node, struct subscription, by_name);
-		return SERVER_OK;
-	}
-	if (log && !partition->policy.creates_subscriptions)
+	if (log && durable && !partition->policy.creates_subscriptions)
 		return failure_set(failure, SERVER_SUBSCRIPTION_NOT_FOUND,
 				   "there is no such subscription, and "
 				   "allowAutoSubscriptionCreation is off");
@@ -78,140 +101,113 @@ enum server_error subscription_find_or_create(struct partition *partition, const
 				   "a topic may have at most %d subscriptions",
 				   MAX_SUBSCRIPTIONS_PER_PARTITION);
 
-	*subscription = subscription_add(partition, name, NULL);
-	if (log) {
-		(*subscription)->cursor = log_create_cursor(
-			log, name, start_at_earliest ? log->first_entry : log->durable_end);
-		PARTS_TELL(subscription_changed, *subscription, SUBSCRIPTION_CREATED);
-	}
+	*created = subscription_add(partition, name,
+				    log && durable ? log_create_cursor(log, name, start) : NULL);
+	if ((*created)->cursor)
+		PARTS_TELL(subscription_changed, *created, SUBSCRIPTION_CREATED);
+	else if (log)
+		acks_reset(*created, start);
 	return SERVER_OK;
-}
-
-void subscription_delete(struct subscription *subscription)
-{
-	struct partition *partition = subscription->partition;
-	struct log_cursor *cursor = subscription->cursor;
-
-	list_leave(&subscription->in_partition);
-	if (cursor) {
-		log_delete_cursor(partition->log, cursor);
-		subscription->cursor = NULL;
-		PARTS_TELL(subscription_changed, subscription, SUBSCRIPTION_DELETED);
-	}
-	subscription_free(subscription);
 }
 
 enum server_error subscription_ensure(struct partition *partition, const char *name,
 				      struct failure *failure)
 {
-	struct subscription *subscription;
+	struct subscription *subscription = subscription_find(partition, name);
 
-	return subscription_find_or_create(partition, name, true, &subscription, failure);
+	if (!subscription)
+		return subscription_create(partition, name, true, 0, &subscription, failure);
+	return subscription->cursor
+		       ? SERVER_OK
+		       : failure_set(failure, SERVER_NOT_ALLOWED,
+				     "a subscription of this name exists and is not durable");
+}
+
+void subscription_delete(struct subscription *subscription)
+{
+	list_leave(&subscription->in_partition);
+	if (subscription->cursor) {
+		batch_acks_forget(subscription, (struct range){ 0, NO_ENTRY });
+		log_delete_cursor(subscription->partition->log, subscription->cursor);
+		subscription->cursor = NULL;
+		subscription->acked = NULL;
+		PARTS_TELL(subscription_changed, subscription, SUBSCRIPTION_DELETED);
+	}
+	subscription_free(subscription);
+}
+
+void subscription_begin_use(struct subscription *subscription, enum subscription_type type)
+{
+	subscription->type = type;
+	stop_lingering(subscription);
+	if (!type_is_shared(type)) {
+		idmap_clear(&subscription->redelivery_counts);
+		return;
+	}
+
+	struct sharing *sharing = subscription->sharing = HEAP_NEW(struct sharing);
+	sharing->subscription = subscription;
+	sharing->held.page_pool = &subscription->partition->topics->unacked_pages;
+	sharing->keys.unowned_from = NO_ENTRY;
+}
+
+static void free_sharing(struct sharing *sharing)
+{
+	sparse_array_clear(&sharing->held);
+	slot_table_destroy(&sharing->members);
+	id_queue_clear(&sharing->again);
+	id_queue_clear(&sharing->delays.queue);
+	alarm_stop(sharing->subscription->partition->topics, &sharing->delays.alarm);
+	keys_free(&sharing->keys);
+	idmap_clear(&sharing->last_chunks);
+	free(sharing);
+}
+
+void subscription_end_use(struct subscription *subscription)
+{
+	if (subscription->sharing)
+		free_sharing(subscription->sharing);
+	subscription->sharing = NULL;
+	subscription_rewind(subscription);
+	if (subscription->cursor)
+		PARTS_TELL(subscription_changed, subscription, SUBSCRIPTION_LEFT);
+	else if (!alarm_is_set(&subscription->linger))
+		subscription_delete(subscription);
+}
+
+static void give_up_lingering(struct alarm *alarm)
+{
+	struct subscription *subscription = CONTAINER_OF(alarm, struct subscription, linger);
+
+	partition_release(subscription->partition);
+	subscription_delete(subscription);
+}
+
+void subscription_linger(struct subscription *subscription)
+{
+	struct topics *topics = subscription->partition->topics;
+
+	partition_hold(subscription->partition);
+	alarm_set(topics, &subscription->linger, topics->now_us + LINGER_US, give_up_lingering);
+}
+
+void subscription_rewind(struct subscription *subscription)
+{
+	subscription->read_position = 0;
+	dispatch_schedule(subscription);
 }
 
 uint64_t subscription_first_unacked(const struct subscription *subscription)
 {
-	return range_set_next_absent(&subscription->cursor->acked,
+	return range_set_next_absent(subscription->acked,
 				     subscription->partition->log->first_entry);
 }
 
 uint64_t subscription_skip_to(struct subscription *subscription, uint64_t end)
 {
-	uint64_t skipped = 0;
+	uint64_t skipped = range_set_count_absent(subscription->acked,
+						  subscription->partition->log->first_entry, end);
 
-	for (uint64_t id; (id = subscription_first_unacked(subscription)) < end; skipped++)
-		subscription_acknowledge(subscription, (struct range){ id, id + 1 });
+	acks_add(subscription, (struct range){ 0, end });
 	return skipped;
-}
-
-/* Takes an entry off its consumer's account, if it is on one. */
-static void release_unacked(struct subscription *subscription, uint64_t entry_id)
-{
-	uint64_t packed = sparse_array_exchange(&subscription->unacked, entry_id, 0);
-
-	if (!packed)
-		return;
-
-	struct consumer *holder = as_consumer(
-		slot_table_at(&subscription->partition->topics->attachments, unacked_slot(packed)));
-	holder->unacked_messages -= unacked_messages(packed);
-	subscription->unacked_messages -= unacked_messages(packed);
-	dispatch_wake(holder);
-}
-
-void subscription_acknowledge(struct subscription *subscription, struct range entries)
-{
-	struct log *log = subscription->partition->log;
-
-	entries.end = MIN(entries.end, log->durable_end);
-	if (entries.first >= entries.end)
-		return;
-	log_acknowledge(log, subscription->cursor, entries.first, entries.end);
-	if (subscription->type != SUBSCRIPTION_SHARED)
-		return;
-
-	/* Shared takes only individual acknowledgments, so a frame's size bounds this loop. */
-	for (uint64_t entry_id = entries.first; entry_id < entries.end; entry_id++) {
-		release_unacked(subscription, entry_id);
-		idmap_remove(&subscription->redelivery_counts, entry_id);
-	}
-	range_set_remove(&subscription->to_redeliver, entries.first, entries.end);
-	dispatch_schedule(subscription); /* It may have been at its limit of unacknowledged ones. */
-}
-
-void subscription_rewind(struct subscription *subscription)
-{
-	ASSERT(!subscription->unacked_messages);
-	subscription->read_position = 0;
-	sparse_array_clear(&subscription->unacked);
-	range_set_clear(&subscription->to_redeliver);
-	dispatch_schedule(subscription);
-}
-
-static bool is_held_by(uint64_t packed, const struct consumer *consumer)
-{
-	return packed && unacked_slot(packed) == (uint32_t)consumer->attachment.ref;
-}
-
-void subscription_take_back(struct consumer *consumer, uint64_t entry_id, bool requested)
-{
-	struct subscription *subscription = consumer->subscription;
-
-	if (!is_held_by(sparse_array_get(&subscription->unacked, entry_id), consumer))
-		return;
-	release_unacked(subscription, entry_id);
-	range_set_add(&subscription->to_redeliver, entry_id, entry_id + 1);
-	if (requested)
-		idmap_put(&subscription->redelivery_counts, entry_id,
-			  idmap_get(&subscription->redelivery_counts, entry_id) + 1);
-	dispatch_schedule(subscription);
-}
-
-static int compare_ids(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-	return (a > b) - (a < b);
-}
-
-void subscription_take_back_all(struct consumer *consumer, bool requested)
-{
-	const struct idmap *pages = &consumer->subscription->unacked.pages;
-
-	if (!consumer->unacked_messages)
-		return;
-
-	uint64_t *numbers = heap_alloc(pages->count * sizeof(*numbers));
-	const struct idmap_slot *slot;
-	size_t count = 0;
-
-	for (uint32_t position = 0; (slot = idmap_next(pages, &position));)
-		numbers[count++] = slot->key;
-	/* In order, the entries join `to_redeliver` at its cheap end. */
-	qsort(numbers, count, sizeof(*numbers), compare_ids);
-	for (size_t i = 0; i < count && consumer->unacked_messages; i++)
-		for (uint64_t at = 0; at < SPARSE_PAGE_VALUES; at++)
-			subscription_take_back(consumer, numbers[i] * SPARSE_PAGE_VALUES + at,
-					       requested);
-	free(numbers);
 }

@@ -1,4 +1,4 @@
-/* Subscriptions, and the state of each entry in them: unread, unacknowledged or acknowledged. */
+/* A subscription's life: durable ones last until deleted, and others while they have a consumer. */
 #pragma once
 
 #include "dataplane/topic/model.h"
@@ -11,31 +11,30 @@ void subscriptions_load(struct partition *partition);
 /* Frees them all, and leaves their cursors alone. No consumer is attached. */
 void subscriptions_unload(struct partition *partition);
 
-/* A new one starts at the earliest entry or after the latest. */
-enum server_error subscription_find_or_create(struct partition *partition, const char *name,
-					      bool start_at_earliest,
-					      struct subscription **subscription,
-					      struct failure *failure);
+/* NULL if there is none. */
+struct subscription *subscription_find(const struct partition *partition, const char *name);
 
-/* Its cursor too. No consumer is attached. */
-void subscription_delete(struct subscription *subscription);
-
-/* Ignores the part of the range that is beyond the durable entries. */
-void subscription_acknowledge(struct subscription *subscription, struct range entries);
-
-/* Makes every unacknowledged entry unread again. */
-void subscription_rewind(struct subscription *subscription);
-
-/*
- * Shared only. Queues what the consumer holds for delivery to anyone. `requested` is whether the
- * client asked for that, which is what raises an entry's redelivery count.
- */
-void subscription_take_back(struct consumer *consumer, uint64_t entry_id, bool requested);
-void subscription_take_back_all(struct consumer *consumer, bool requested);
+/* The name is free. All below `start` is acknowledged. Without a log, neither argument counts. */
+enum server_error subscription_create(struct partition *partition, const char *name, bool durable,
+				      uint64_t start, struct subscription **created,
+				      struct failure *failure);
 
 /* Creates a durable one at the earliest entry, unless it exists. */
 enum server_error subscription_ensure(struct partition *partition, const char *name,
 				      struct failure *failure);
+
+/* Its cursor too. No consumer is attached. */
+void subscription_delete(struct subscription *subscription);
+
+/* Before its first consumer joins, and after its last has left, which may free it. */
+void subscription_begin_use(struct subscription *subscription, enum subscription_type type);
+void subscription_end_use(struct subscription *subscription);
+
+/* Keeps one that is not durable for a while after its consumers have been evicted. */
+void subscription_linger(struct subscription *subscription);
+
+/* Makes every unacknowledged entry unread again. No consumer holds any. */
+void subscription_rewind(struct subscription *subscription);
 
 /* Among the entries that are kept; `durable_end` if there is none. */
 uint64_t subscription_first_unacked(const struct subscription *subscription);

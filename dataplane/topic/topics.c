@@ -6,11 +6,12 @@
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/compaction.h"
-#include "dataplane/topic/consumer.h"
+#include "dataplane/topic/consumer_requests.h"
 #include "dataplane/topic/dispatch.h"
 #include "dataplane/topic/partition.h"
 #include "dataplane/topic/parts.h"
 #include "dataplane/topic/producer.h"
+#include "dataplane/topic/room.h"
 
 #define IDLE_UNACKED_PAGES 4096
 
@@ -111,26 +112,21 @@ void topics_receive(struct topics *topics, unsigned from, const struct mail *mai
 				 mail->tail_len);
 		break;
 	case MAIL_FLOW:
-		consumer_add_permits(as_consumer(addressee(topics, mail)),
-				     ((const struct flow *)mail->head)->permits);
-		break;
 	case MAIL_ACK:
-		consumer_acknowledge(as_consumer(addressee(topics, mail)), mail->head, mail->tail,
-				     mail->tail_len / sizeof(struct range));
-		break;
+	case MAIL_ACK_MEMBERS:
 	case MAIL_REDELIVER:
-		consumer_redeliver(as_consumer(addressee(topics, mail)), mail->head, mail->tail,
-				   mail->tail_len / sizeof(uint64_t));
-		break;
 	case MAIL_UNSUBSCRIBE:
-		consumer_unsubscribe(as_consumer(addressee(topics, mail)), mail->head);
+	case MAIL_SEEK:
+	case MAIL_GET_LAST_ID:
+	case MAIL_GET_CONSUMER_STATS:
+		consumer_receive(as_consumer(addressee(topics, mail)), mail);
 		break;
 	case MAIL_CLOSE_HANDLE:
 		attachment_close(addressee(topics, mail),
 				 ((const struct handle_request *)mail->head)->request_id);
 		break;
 	case MAIL_CONGESTION:
-		dispatch_note_congestion(topics, mail->head);
+		outlet_note_congestion(topics, mail->head);
 		break;
 	case MAIL_PROBE_DONE:
 		attachment_probe_done(topics, mail->head);

@@ -105,7 +105,7 @@ static bool acked_id_parse(struct acked_id *id, const uint8_t *bytes, size_t len
 	unsigned missing = BIT(1) | BIT(2);
 	struct field field;
 
-	*id = (struct acked_id){ 0 };
+	*id = (struct acked_id){ .fields = reader };
 	missing ^= take_varint(&reader, VARINT_TAG(1), &id->ledger_id) ? BIT(1) : 0;
 	missing ^= take_varint(&reader, VARINT_TAG(2), &id->entry_id) ? BIT(2) : 0;
 	while (take_any(&reader, &field)) {
@@ -140,6 +140,25 @@ bool ack_command_next_id(struct ack_command *ack, struct acked_id *id)
 		}
 	}
 	return false;
+}
+
+uint32_t acked_id_read_set(const struct acked_id *id, uint64_t words[ACK_SET_MAX_WORDS])
+{
+	struct field_reader reader = id->fields;
+	uint32_t count = 0;
+	struct field field;
+
+	while (field_next(&reader, &field)) {
+		if (field.tag != VARINT_TAG(5) && field.tag != BYTES_TAG(5))
+			continue;
+
+		/* Packed or not, the field's bytes are varints. */
+		struct field_reader run = { .at = field.bytes, .end = reader.at };
+		while (run.at < run.end)
+			if (count == ACK_SET_MAX_WORDS || !varint_read(&run, &words[count++]))
+				return 0;
+	}
+	return count;
 }
 
 STRAIGHT_LINE uint8_t *message_id_write(uint8_t *at, unsigned number, uint64_t ledger_id,

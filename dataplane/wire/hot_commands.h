@@ -49,12 +49,16 @@ struct acked_id {
 	uint64_t ledger_id;
 	uint64_t entry_id;
 	bool partial; /* Some members of the batch are still unacknowledged. */
+	struct field_reader fields;
 };
 
 bool ack_command_parse(struct ack_command *ack, const uint8_t *body, size_t len);
 
 /* False after the last id, or at a bad one, which sets `ack->ids.malformed`. */
 bool ack_command_next_id(struct ack_command *ack, struct acked_id *id);
+
+/* Of a partial id. Returns the number of words, or 0 if they are malformed or too many. */
+uint32_t acked_id_read_set(const struct acked_id *id, uint64_t words[ACK_SET_MAX_WORDS]);
 
 struct receipt_command {
 	uint64_t producer_id;

@@ -1,0 +1,50 @@
+/* Reading one entry for a subscription, and handing it to a consumer. */
+#pragma once
+
+#include "dataplane/topic/attachment.h"
+#include "dataplane/topic/batch_acks.h"
+
+/* Work is counted in bytes, with a charge for each entry, so that small ones count. */
+#define ENTRY_WORK_BYTES 128
+#define TURN_WORK_BYTES (128 * KIB)
+
+/* Takes a peek's result. If that failed, whatever may change it will schedule the subscription. */
+bool delivery_can_read(struct subscription *subscription, int peek_result);
+
+/* `messages` are those that the client will hand over. */
+static inline void delivery_send(struct consumer *consumer, const struct deliver *head,
+				 const struct log_entry *entry, uint32_t messages)
+{
+	const struct attachment *attachment = &consumer->attachment;
+	struct topics *topics = attachment->topics;
+	size_t head_len = sizeof(*head) + head->ack_set_words * sizeof(*head->ack_set);
+
+	consumer->permits -= messages;
+	consumer->totals[MEASURE_MESSAGES] += messages;
+	consumer->totals[MEASURE_BYTES] += entry->len;
+	topics->counters.entries_delivered++;
+	topics->counters.ring_entries_sent += attachment->handle_shard != topics->shard;
+	attachment_send(attachment, &(struct mail){ MAIL_DELIVER, (uint16_t)head_len, entry->len,
+						    head, entry->bytes });
+}
+
+/*
+ * Sends the entry for those of its members that the set has, whose words need not be aligned.
+ * Returns how many they are. If none, it acknowledges the entry instead.
+ */
+uint32_t deliver_members(struct consumer *consumer, const struct deliver *head,
+			 const struct log_entry *entry, const void *words, uint32_t word_count);
+
+/* Likewise for the members that are not acknowledged, which is nearly always all. */
+static inline uint32_t deliver_stored(struct consumer *consumer, uint64_t entry_id,
+				      const struct log_entry *entry, uint32_t redelivery_count)
+{
+	const struct ack_set *left = batch_acks_find(consumer->subscription, entry_id);
+	struct deliver head = { consumer->attachment.handle, entry_id, consumer->epoch,
+				redelivery_count, 0 };
+
+	if (UNLIKELY(left))
+		return deliver_members(consumer, &head, entry, left->words, left->word_count);
+	delivery_send(consumer, &head, entry, entry->messages);
+	return entry->messages;
+}

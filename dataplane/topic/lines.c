@@ -1,0 +1,78 @@
+#include "dataplane/topic/lines.h"
+
+#include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/key_owners.h"
+#include "dataplane/topic/room.h"
+
+/* No consumer gets more than this part of a subscription's parked entries, however few they are. */
+#define FEWEST_SHARES 8
+
+static uint64_t forget_queue(struct id_queue *queue)
+{
+	uint64_t first = queue->count ? queue->items->id : NO_ENTRY;
+
+	id_queue_clear(queue);
+	return first;
+}
+
+uint64_t line_forget(struct line *line)
+{
+	uint64_t first = forget_queue(&line->entries);
+
+	first = MIN(first, line->scan_position);
+	line->scan_position = NO_ENTRY;
+	return first;
+}
+
+void line_rescan(struct consumer *consumer, uint64_t from)
+{
+	uint64_t first = line_forget(&consumer->line);
+
+	consumer->line.scan_position = MIN(from, first);
+	consumer->attachment.topics->counters.dispatch_rescans++;
+	room_requeue(consumer);
+}
+
+void line_park(struct consumer *consumer, uint64_t entry_id, bool is_newest)
+{
+	struct topics *topics = consumer->attachment.topics;
+	struct line *line = &consumer->line;
+	bool was_empty = line_is_empty(line);
+
+	if (entry_id >= line->scan_position)
+		return;
+	if (line->entries.count <
+	    topics->config.max_parked_entries /
+		    MAX(consumer->subscription->consumer_count, FEWEST_SHARES)) {
+		id_queue_push(&line->entries, 0, entry_id);
+		topics->counters.entries_parked++;
+	} else if (is_newest) {
+		line->scan_position = entry_id;
+		topics->counters.dispatch_rescans++;
+	} else {
+		line_rescan(consumer, entry_id);
+	}
+	if (was_empty)
+		room_requeue(consumer);
+}
+
+void lines_rescan_all(struct subscription *subscription, uint64_t from)
+{
+	uint64_t first_returned = forget_queue(&subscription->sharing->again);
+	uint64_t first_blocked = keys_forget_blocked(&subscription->sharing->keys);
+	struct consumer *consumer;
+
+	from = MIN(from, MIN(first_returned, first_blocked));
+	cds_list_for_each_entry (consumer, &subscription->consumers, in_subscription) {
+		uint64_t first = line_forget(&consumer->line);
+
+		from = MIN(from, first);
+		if (first != NO_ENTRY)
+			room_requeue(consumer);
+	}
+	if (from < subscription->read_position) {
+		subscription->read_position = from;
+		subscription->partition->topics->counters.dispatch_rescans++;
+	}
+	dispatch_schedule(subscription);
+}
