@@ -77,6 +77,7 @@ extern const char *const topic_type_names[],
 	*const quota_policy_names[], *const inactive_mode_names[], *const schema_strategy_names[];
 
 /* setting_table.c has each field's key and meaning. What is unset is zero or empty. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is one, grouped by subject. */
 struct settings {
 	char data_directory[SETTING_TEXT_SIZE];
 	char control_socket[SETTING_TEXT_SIZE];

@@ -45,8 +45,9 @@ struct control_service {
 	/* The shards are running. It never comes if the broker fails to start. */
 	void (*start)(struct control_plane *plane);
 	/*
-	 * The policies of `scope`, "tenant/namespace" or a whole topic's full name, are stored and
-	 * in force. Whoever changed them is answered after done(), which may run within the call.
+	 * `scope` is "tenant/namespace" or a whole topic's full name. A policy of it that bears on
+	 * idle topics is stored and in force. Whoever set it is answered after done(), which may
+	 * run within the call.
 	 */
 	void (*policies_changed)(struct control_plane *plane, const char *scope,
 				 completion_fn *done, void *context);

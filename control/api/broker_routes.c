@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "control/api/routes.h"
+#include "control/upkeep/upkeep.h"
 #include "dataplane/base/heap.h"
 #include "dataplane/base/version.h"
 
@@ -59,6 +60,9 @@ static void reply_counters(struct order_round *round)
 {
 	struct survey *survey = CONTAINER_OF(round, struct survey, round);
 
+	add_to(survey->total,
+	       (struct counter_value){ "inactive_topics_deleted",
+				       survey->call->api->plane->upkeep->topics_deleted });
 	call_reply_json(survey->call,
 			json_pack("{s:o,s:o}", "shards", survey->shards, "total", survey->total));
 	free(survey);

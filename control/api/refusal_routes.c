@@ -94,3 +94,8 @@ void route_refuse(struct call *call)
 	else
 		call_refuse(call, HTTP_NOTFOUND, "there is no route for %s %s", method, path);
 }
+
+void route_refuse_transactions(struct call *call)
+{
+	call_refuse(call, HTTP_NOTIMPLEMENTED, "Blitzar does not support transactions");
+}

@@ -24,6 +24,10 @@ static const struct route basic_routes[] = {
 	{ EVHTTP_REQ_GET, "admin/v2/{scheme}/" ROUTE_NAMESPACE "/partitioned",
 	  route_list_partitioned_topics },
 
+	/* A client with an HTTP URL looks for the coordinator here. */
+	{ EVHTTP_REQ_GET,
+	  "admin/v2/persistent/pulsar/system/transaction_coordinator_assign/partitions",
+	  route_refuse_transactions },
 	{ EVHTTP_REQ_PUT, "admin/v2/" ROUTE_TOPIC, route_create_topic },
 	{ EVHTTP_REQ_DELETE, "admin/v2/" ROUTE_TOPIC, route_delete_topic },
 	{ EVHTTP_REQ_GET, "admin/v2/" ROUTE_TOPIC "/partitions", route_count_partitions },

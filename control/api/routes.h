@@ -34,5 +34,5 @@ route_fn route_list_topics, route_list_partitioned_topics, route_list_namespace_
 route_fn route_create_topic, route_create_partitioned_topic, route_count_partitions;
 route_fn route_delete_topic, route_delete_partitioned_topic, route_unload_topic;
 
-/* refusal_routes.c: for every request that has no route. */
-route_fn route_refuse;
+/* refusal_routes.c: the first is for every request that has no route. */
+route_fn route_refuse, route_refuse_transactions;

@@ -1,23 +1,11 @@
+#include "control/ctl/commands.h"
+
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "control/ctl/printing.h"
-#include "control/ctl/session.h"
+#define COMPACTION_POLL_US 200000
 
-#define ADMIN "/admin/v2/"
-
-static const char *option(const struct session *session, enum option_id id)
-{
-	return session->invocation->options[id];
-}
-
-static const char *operand(const struct session *session)
-{
-	return session->invocation->operand;
-}
-
-/* Takes `result`, and prints it if there is one. */
-static enum status show(struct session *session, enum status status, json_t *result,
-			printer_fn *print)
+enum status show(struct session *session, enum status status, json_t *result, printer_fn *print)
 {
 	if (!status)
 		(option(session, OPTION_JSON) ? print_json : print)(result, stdout);
@@ -142,11 +130,64 @@ static enum status list_partitioned_topics(struct session *session)
 	return list_in_schemes(session, "/partitioned");
 }
 
-static enum status show_partition_count(struct session *session)
+static enum status show_of_topic(struct session *session, const char *method, const char *suffix)
 {
 	json_t *result = NULL;
-	enum status status = ask_topic(session, "GET", ADMIN, "/partitions", NULL, &result);
+	enum status status = ask_topic(session, method, ADMIN, suffix, NULL, &result);
 
+	return show(session, status, result, print_json);
+}
+
+static enum status show_partition_count(struct session *session)
+{
+	return show_of_topic(session, "GET", "/partitions");
+}
+
+static enum status show_last_id(struct session *session)
+{
+	return show_of_topic(session, "GET", "/lastMessageId");
+}
+
+static enum status terminate_topic(struct session *session)
+{
+	return show_of_topic(session, "POST", "/terminate");
+}
+
+static enum status terminate_partitions(struct session *session)
+{
+	return show_of_topic(session, "POST", "/terminate/partitions");
+}
+
+static enum status unload_topic(struct session *session)
+{
+	return ask_topic(session, "PUT", ADMIN, "/unload", NULL, NULL);
+}
+
+static enum status compact_topic(struct session *session)
+{
+	return ask_topic(session, "PUT", ADMIN, "/compaction", NULL, NULL);
+}
+
+static bool has_status(const json_t *result, const char *status)
+{
+	return strcmp(json_string_value(json_object_get(result, "status")) ?: "", status) == 0;
+}
+
+static enum status show_compaction(struct session *session)
+{
+	json_t *result = NULL;
+	enum status status;
+
+	while (!(status = ask_topic(session, "GET", ADMIN, "/compaction", NULL, &result)) &&
+	       option(session, OPTION_WAIT) && has_status(result, "RUNNING")) {
+		json_decref(result);
+		result = NULL;
+		usleep(COMPACTION_POLL_US);
+	}
+	if (has_status(result, "ERROR"))
+		status = failure_set(&session->failure, STATUS_FAILED,
+				     "the compaction failed: %.400s",
+				     json_string_value(json_object_get(result, "lastError")) ?: "");
 	return show(session, status, result, print_json);
 }
 
@@ -257,6 +298,11 @@ static enum status show_bundles(struct session *session)
 	return fetch(session, ADMIN "namespaces/", "/bundles", print_json);
 }
 
+static enum status show_policies(struct session *session)
+{
+	return fetch(session, ADMIN "namespaces/", "", print_json);
+}
+
 static enum status list_clusters(struct session *session)
 {
 	return fetch(session, ADMIN "clusters", "", print_strings);
@@ -293,6 +339,26 @@ const struct command commands[] = {
 	  "Delete a non-partitioned topic." },
 	{ "topics", "delete-partitioned-topic", OPERAND_TOPIC, OPTION_BIT(FORCE), 0,
 	  delete_partitioned_topic, "Delete a partitioned topic." },
+	{ "topics", "unload", OPERAND_TOPIC, 0, 0, unload_topic,
+	  "Close a topic; its clients reconnect." },
+	{ "topics", "last-message-id", OPERAND_TOPIC, 0, 0, show_last_id,
+	  "Show the id of the last message." },
+	{ "topics", "terminate", OPERAND_TOPIC, 0, 0, terminate_topic,
+	  "End publishing for good, and show the last id." },
+	{ "topics", "partitioned-terminate", OPERAND_TOPIC, 0, 0, terminate_partitions,
+	  "Terminate every partition." },
+	{ "topics", "compact", OPERAND_TOPIC, 0, 0, compact_topic, "Start a compaction." },
+	{ "topics", "compaction-status", OPERAND_TOPIC, OPTION_BIT(WAIT), 0, show_compaction,
+	  "Show how the last compaction went." },
+
+	{ "schemas", "get", OPERAND_TOPIC, OPTION_BIT(SCHEMA_VERSION) | OPTION_BIT(ALL_VERSIONS), 0,
+	  show_schema, "Show a topic's schema." },
+	{ "schemas", "upload", OPERAND_TOPIC, OPTION_BIT(FILENAME), OPTION_BIT(FILENAME),
+	  upload_schema, "Add a version." },
+	{ "schemas", "compatibility", OPERAND_TOPIC, OPTION_BIT(FILENAME), OPTION_BIT(FILENAME),
+	  test_schema, "Show whether a version could be added." },
+	{ "schemas", "delete", OPERAND_TOPIC, OPTION_BIT(FORCE_SCHEMA), 0, delete_schema,
+	  "Delete every version." },
 
 	{ "namespaces", "list", OPERAND_TENANT, 0, 0, list_namespaces,
 	  "List a tenant's namespaces." },
@@ -300,6 +366,8 @@ const struct command commands[] = {
 	  create_namespace, "Create a namespace." },
 	{ "namespaces", "bundles", OPERAND_NAMESPACE, 0, 0, show_bundles,
 	  "Show the bundles' boundaries." },
+	{ "namespaces", "policies", OPERAND_NAMESPACE, 0, 0, show_policies,
+	  "Show all its policies." },
 
 	{ "tenants", "list", OPERAND_NONE, 0, 0, list_tenants, "List tenants." },
 	{ "tenants", "get", OPERAND_TENANT, 0, 0, show_tenant, "Show a tenant." },

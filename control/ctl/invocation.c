@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "control/ctl/policy_commands.h"
+
 #define GLOBAL_OPTIONS (OPTION_BIT(PARTITIONS) - 1)
 
 static const struct option_spec {
-	const char *names[3];
+	const char *names[5];
 	const char *value; /* NULL for a flag. */
 	const char *help;
 } option_specs[OPTION_COUNT] = {
@@ -21,7 +23,9 @@ static const struct option_spec {
 	[OPTION_TOPIC_DOMAIN] = { { "--topic-domain", "-td" },
 				  "SCHEME",
 				  "persistent or non-persistent (both)" },
-	[OPTION_LISTENER_NAME] = { { "--listener-name" }, "NAME", "kernel or bypass" },
+	[OPTION_LISTENER_NAME] = { { "--listener-name" },
+				   "NAME",
+				   "kernel, bypass or one of advertisedListeners" },
 	[OPTION_BUNDLES] = { { "--bundles", "-b" },
 			     "N",
 			     "the number of bundles (the broker's default)" },
@@ -29,7 +33,73 @@ static const struct option_spec {
 	[OPTION_CLUSTERS] = { { "--clusters", "--allowed-clusters", "-c" },
 			      "NAME",
 			      "the broker's cluster" },
+	[OPTION_WAIT] = { { "--wait-complete", "-w" }, NULL, "wait while it is running" },
+	[OPTION_SCHEMA_VERSION] = { { "--version", "-v" }, "N", "that version (the latest)" },
+	[OPTION_ALL_VERSIONS] = { { "--all-version", "-a" }, NULL, "every version" },
+	[OPTION_FILENAME] = { { "--filename", "-f" },
+			      "FILE",
+			      "JSON with type, schema and properties" },
+	[OPTION_FORCE_SCHEMA] = { { "--force", "-f" },
+				  NULL,
+				  "leave no trace, so that versions start again" },
+	[OPTION_APPLIED] = { { "--applied", "-ap" },
+			     NULL,
+			     "show the value in force, from whichever level" },
+	[OPTION_ENABLE] = { { "--enable", "-e" }, NULL, "switch it on" },
+	[OPTION_DISABLE] = { { "--disable", "-d" }, NULL, "switch it off" },
+	[OPTION_RETENTION_TIME] = { { "--time", "-t" },
+				    "TIME",
+				    "as in 100m, 3h or 2d; 0: none, -1: no limit" },
+	[OPTION_RETENTION_SIZE] = { { "--size", "-s" },
+				    "SIZE",
+				    "as in 10M or 16G; 0: none, -1: no limit" },
+	[OPTION_LIMIT] = { { "--limit", "-l" },
+			   "SIZE",
+			   "as in 10M or 16G, for destination_storage" },
+	[OPTION_LIMIT_TIME] = { { "--limitTime", "-lt" },
+				"TIME",
+				"as in 100m or 3h, for message_age" },
+	[OPTION_QUOTA_POLICY] = { { "--policy", "-p" },
+				  "NAME",
+				  "producer_request_hold, producer_exception or "
+				  "consumer_backlog_eviction" },
+	[OPTION_QUOTA_TYPE] = { { "--type", "-t" },
+				"NAME",
+				"destination_storage (the default) or message_age" },
+	[OPTION_TTL] = { { "--messageTTL", "-ttl", "--ttl", "-t" },
+			 "TIME",
+			 "as in 90 or 3h; 0: never" },
+	[OPTION_DELETE_INACTIVE] = { { "--enable-delete-while-inactive", "-e" },
+				     NULL,
+				     "delete inactive topics" },
+	[OPTION_KEEP_INACTIVE] = { { "--disable-delete-while-inactive", "-d" }, NULL, "keep them" },
+	[OPTION_INACTIVE_TIME] = { { "--max-inactive-duration", "-t" }, "TIME", "as in 90 or 3h" },
+	[OPTION_DELETE_MODE] = { { "--delete-mode", "-m" },
+				 "NAME",
+				 "delete_when_no_subscriptions or "
+				 "delete_when_subscriptions_caught_up" },
+	[OPTION_EXPIRY_MINUTES] = { { "--time", "-t" }, "MINUTES", "0: never" },
+	[OPTION_THRESHOLD] = { { "--threshold", "-t" },
+			       "SIZE",
+			       "as in 10M or 16G; 0: only on request" },
+	[OPTION_TICK_TIME] = { { "--time", "-t" },
+			       "TIME",
+			       "the tick, which is only recorded (1s)" },
+	[OPTION_MAX_DELAY] = { { "--maxDelay", "-md" }, "TIME", "the longest delay (no limit)" },
+	[OPTION_MAX_UNACKED] = { { "--maxNum", "-m", "-c", "--max-unacked-messages-per-topic",
+				   "--max-unacked-messages-per-subscription" },
+				 "N",
+				 "0: no limit" },
+	[OPTION_TOPIC_TYPE] = { { "--type", "-t" },
+				"NAME",
+				"non-partitioned (the default) or partitioned" },
+	[OPTION_NUM_PARTITIONS] = { { "--num-partitions", "-n" }, "N", "for partitioned topics" },
+	[OPTION_STRATEGY] = { { "--compatibility", "-c", "--strategy", "-s" },
+			      "NAME",
+			      "such as FULL, BACKWARD or ALWAYS_COMPATIBLE" },
 };
+
+_Static_assert(OPTION_COUNT <= 64, "an option_set has a bit for each");
 
 static const char *const operand_names[] = {
 	[OPERAND_NONE] = "",
@@ -40,13 +110,26 @@ static const char *const operand_names[] = {
 
 #define REFUSE(...) failure_set(failure, STATUS_USAGE, __VA_ARGS__)
 
-static const struct option_spec *find_option(const char *word, size_t len)
+const char *option_name(enum option_id id)
 {
-	for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT;
-	     spec++)
+	return option_specs[id].names[0];
+}
+
+static bool includes(option_set options, unsigned id)
+{
+	return options >> id & 1;
+}
+
+static const struct option_spec *find_option(option_set among, const char *word, size_t len)
+{
+	for (unsigned id = 0; id < OPTION_COUNT; id++) {
+		const struct option_spec *spec = &option_specs[id];
+
 		for (size_t i = 0; i < ARRAY_LEN(spec->names) && spec->names[i]; i++)
-			if (strlen(spec->names[i]) == len && memcmp(word, spec->names[i], len) == 0)
+			if (includes(among, id) && strlen(spec->names[i]) == len &&
+			    memcmp(word, spec->names[i], len) == 0)
 				return spec;
+	}
 	return NULL;
 }
 
@@ -55,7 +138,11 @@ static enum status take_option(char *const **words, struct invocation *invocatio
 			       struct failure *failure)
 {
 	const char *word = **words, *equals = strchrnul(word, '=');
-	const struct option_spec *spec = find_option(word, (size_t)(equals - word));
+	size_t len = (size_t)(equals - word);
+	/* A spelling such as -t means different things to different commands. */
+	option_set own = invocation->command ? invocation->command->options : 0;
+	const struct option_spec *spec =
+		find_option(own, word, len) ?: find_option(UINT64_MAX, word, len);
 
 	if (!spec)
 		return REFUSE("unknown option %s; see --help", word);
@@ -86,10 +173,13 @@ static enum status take_word(const char *word, struct invocation *invocation,
 {
 	if (!invocation->group) {
 		invocation->group = word;
-		if (!find_command(word, NULL))
+		if (!find_command(word, NULL) && !group_has_policies(word))
 			return REFUSE("unknown group '%s'; see --help", word);
 	} else if (!invocation->command) {
-		invocation->command = find_command(invocation->group, word);
+		invocation->policy =
+			policy_command_find(invocation->group, word, &invocation->policy_command);
+		invocation->command = invocation->policy ? &invocation->policy_command
+							 : find_command(invocation->group, word);
 		if (!invocation->command)
 			return REFUSE("unknown command '%s'; see %s --help", word,
 				      invocation->group);
@@ -108,10 +198,10 @@ static enum status check_options(const struct invocation *invocation, struct fai
 	for (unsigned id = 0; id < OPTION_COUNT; id++) {
 		const char *name = option_specs[id].names[0];
 
-		if (invocation->options[id] && !((command->options | GLOBAL_OPTIONS) & 1U << id))
+		if (invocation->options[id] && !includes(command->options | GLOBAL_OPTIONS, id))
 			return REFUSE("%s %s does not take %s", command->group, command->name,
 				      name);
-		if (!invocation->options[id] && command->required_options & 1U << id)
+		if (!invocation->options[id] && includes(command->required_options, id))
 			return REFUSE("%s %s needs %s", command->group, command->name, name);
 	}
 	if (invocation->options[OPTION_SOCKET] && invocation->options[OPTION_URL])
@@ -174,14 +264,14 @@ enum status invocation_parse(int argc, char *const *argv, struct invocation *inv
 	return check_options(invocation, failure) ?: check_operand(invocation, failure);
 }
 
-static void print_options(unsigned options, FILE *file)
+static void print_options(option_set options, FILE *file)
 {
 	fputs("\nOptions:\n", file);
 	for (unsigned id = 0; id < OPTION_COUNT; id++) {
 		const struct option_spec *spec = &option_specs[id];
 		int width = 0;
 
-		if (!(options & 1U << id))
+		if (!includes(options, id))
 			continue;
 		for (size_t i = 0; i < ARRAY_LEN(spec->names) && spec->names[i]; i++)
 			width += fprintf(file, "%s%s", i ? ", " : "  ", spec->names[i]);
@@ -195,7 +285,7 @@ static void print_command_help(const struct command *command, FILE *file)
 	fprintf(file, "Usage: blitzarctl [OPTION]... %s %s%s", command->group, command->name,
 		operand_names[command->operand]);
 	for (unsigned id = 0; id < OPTION_COUNT; id++)
-		if (command->required_options & 1U << id)
+		if (includes(command->required_options, id))
 			fprintf(file, " %s %s", option_specs[id].names[0], option_specs[id].value);
 	fprintf(file, "\n\n%s\n", command->help);
 	if (command->operand == OPERAND_TOPIC)
@@ -204,14 +294,27 @@ static void print_command_help(const struct command *command, FILE *file)
 	print_options(command->options | GLOBAL_OPTIONS, file);
 }
 
+static void print_policies(const char *group, FILE *file)
+{
+	const char *name, *help;
+
+	fprintf(file,
+		"\nPolicies, as %s get-NAME, set-NAME and remove-NAME (but get-backlog-quotas):\n",
+		group);
+	for (size_t i = 0; (name = policy_command_at(group, i, &help)); i++)
+		fprintf(file, "  %-48s %s\n", name, help);
+}
+
 void invocation_print_help(const struct invocation *invocation, FILE *file)
 {
 	if (invocation->command) {
 		print_command_help(invocation->command, file);
 		return;
 	}
-	fprintf(file, "Usage: blitzarctl [--socket PATH | --url URL] [--json] %s COMMAND ...\n\n",
+	fprintf(file, "Usage: blitzarctl [--socket PATH | --url URL] [--json] %s COMMAND ...\n",
 		invocation->group ?: "GROUP");
+	if (!invocation->group || find_command(invocation->group, NULL))
+		fputc('\n', file);
 	for (const struct command *command = commands; command->group; command++) {
 		if (invocation->group && strcmp(command->group, invocation->group) != 0)
 			continue;
@@ -220,6 +323,10 @@ void invocation_print_help(const struct invocation *invocation, FILE *file)
 				    operand_names[command->operand]);
 		fprintf(file, "%*s %s\n", MAX(50 - width, 0), "", command->help);
 	}
+	if (!invocation->group)
+		fputs("\nFor policies, see namespaces --help and topicPolicies --help.\n", file);
+	else if (group_has_policies(invocation->group))
+		print_policies(invocation->group, file);
 	print_options(GLOBAL_OPTIONS, file);
 	fputs("\nExit status: 0 done, 1 the broker failed, 2 bad usage, 3 broker unavailable,\n"
 	      "4 not found, 5 conflict, 6 refused, 7 not supported.\n",

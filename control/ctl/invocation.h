@@ -20,10 +20,42 @@ enum option_id {
 	OPTION_BUNDLES,
 	OPTION_ADMIN_ROLES,
 	OPTION_CLUSTERS,
+	OPTION_WAIT,
+	OPTION_SCHEMA_VERSION,
+	OPTION_ALL_VERSIONS,
+	OPTION_FILENAME,
+	OPTION_FORCE_SCHEMA,
+	/* For policies. An option that switches something on is followed by its opposite. */
+	OPTION_APPLIED,
+	OPTION_ENABLE,
+	OPTION_DISABLE,
+	OPTION_RETENTION_TIME,
+	OPTION_RETENTION_SIZE,
+	OPTION_LIMIT,
+	OPTION_LIMIT_TIME,
+	OPTION_QUOTA_POLICY,
+	OPTION_QUOTA_TYPE,
+	OPTION_TTL,
+	OPTION_DELETE_INACTIVE,
+	OPTION_KEEP_INACTIVE,
+	OPTION_INACTIVE_TIME,
+	OPTION_DELETE_MODE,
+	OPTION_EXPIRY_MINUTES,
+	OPTION_THRESHOLD,
+	OPTION_TICK_TIME,
+	OPTION_MAX_DELAY,
+	OPTION_MAX_UNACKED,
+	OPTION_TOPIC_TYPE,
+	OPTION_NUM_PARTITIONS,
+	OPTION_STRATEGY,
 	OPTION_COUNT,
 };
 
-#define OPTION_BIT(name) (1U << OPTION_##name)
+typedef uint64_t option_set;
+#define OPTION_BIT(name) ((option_set)1 << OPTION_##name)
+
+/* Its first spelling. */
+const char *option_name(enum option_id id);
 
 enum operand {
 	OPERAND_NONE,
@@ -33,26 +65,32 @@ enum operand {
 };
 
 struct session;
+struct policy_command;
+
+/* On failure the cause is in the session. */
+typedef enum status command_fn(struct session *session);
 
 struct command {
 	const char *group, *name;
 	enum operand operand;
-	unsigned options, required_options;
-	/* On failure the cause is in the session. */
-	enum status (*run)(struct session *session);
+	option_set options, required_options;
+	command_fn *run;
 	const char *help;
 };
 
-/* A group's commands are together. The last entry is all zeros. */
+/* A group's commands are together. The last entry is all zeros. Policies have their own table. */
 extern const struct command commands[];
 
-/* Points into the arguments. */
+/* Points into the arguments, and into itself. */
 struct invocation {
 	const char *group; /* These two may be NULL with --help or --version. */
 	const struct command *command;
 	const char *operand;
 	struct topic_name topic;           /* If the operand is one. */
 	const char *options[OPTION_COUNT]; /* NULL if not given; a flag has "". */
+
+	const struct policy_command *policy; /* If not NULL, the command is the next field. */
+	struct command policy_command;
 };
 
 /* Returns STATUS_OK, or another with the cause in `failure`. */

@@ -69,7 +69,9 @@ void print_counters(json_t *result, FILE *file)
 		fprintf(file, "%*s %14lld", len < COUNTER_NAME_WIDTH ? COUNTER_NAME_WIDTH - len : 0,
 			"", json_integer_value(total));
 		json_array_foreach (shards, i, shard)
-			fprintf(file, " %14lld", json_integer_value(json_object_get(shard, name)));
+			if (json_object_get(shard, name))
+				fprintf(file, " %14lld",
+					json_integer_value(json_object_get(shard, name)));
 		fputc('\n', file);
 	}
 }

@@ -76,6 +76,14 @@ enum status status_of_http(long code)
 	}
 }
 
+static json_t *decode_body(const char *type, const char *text, size_t len)
+{
+	if (!len)
+		return json_null();
+	return type && strstr(type, "json") ? json_loadb(text, len, JSON_DECODE_ANY, NULL)
+					    : json_stringn(text, len);
+}
+
 static enum status read_reply(struct session *session, const char *text, size_t len, json_t **reply)
 {
 	const char *type = NULL;
@@ -84,8 +92,7 @@ static enum status read_reply(struct session *session, const char *text, size_t 
 	curl_easy_getinfo(session->curl, CURLINFO_RESPONSE_CODE, &code);
 	curl_easy_getinfo(session->curl, CURLINFO_CONTENT_TYPE, &type);
 
-	json_t *value = type && strstr(type, "json") ? json_loadb(text, len, JSON_DECODE_ANY, NULL)
-						     : json_stringn(text, len);
+	json_t *value = decode_body(type, text, len);
 	const char *reason = json_string_value(json_object_get(value, "reason"));
 	enum status status = status_of_http(code);
 

@@ -23,7 +23,7 @@ void session_close(struct session *session);
 
 /*
  * Takes `body`, which may be NULL. After STATUS_OK the caller owns `*reply`, in which an answer in
- * plain text is a string; `reply` may be NULL too.
+ * plain text is a string and an empty one is null; `reply` may be NULL too.
  */
 PRINTF_LIKE(5)
 enum status session_request(struct session *session, const char *method, json_t *body,

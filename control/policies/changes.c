@@ -62,8 +62,11 @@ static void finish_announced(void *context, int err, const char *cause)
 
 static void announce(struct change *change)
 {
-	control_plane_announce_policies(change->all->plane, change->scope, finish_announced,
-					change);
+	if (policy_kinds[change->wanted.id].bears_on_idle_topics)
+		control_plane_announce_policies(change->all->plane, change->scope, finish_announced,
+						change);
+	else
+		finish_announced(change, 0, NULL);
 }
 
 static void finish_push(void *context, const struct topic_result *result)

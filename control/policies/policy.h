@@ -84,6 +84,7 @@ struct policy_kind {
 	struct policy_field fields[POLICY_MAX_FIELDS];
 	/* Judges the fields together, and may find that they choose nothing. May be NULL. */
 	int (*check)(struct policy_value *value, struct failure *failure);
+	bool bears_on_idle_topics; /* Those without clients, which may not be loaded. */
 };
 
 extern const struct policy_kind policy_kinds[POLICY_COUNT];

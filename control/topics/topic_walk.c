@@ -6,12 +6,16 @@ static int visit_entry(struct topic_walk *walk, const struct metadata_entry *ent
 {
 	struct topic_record record;
 	struct topic_name name;
+	struct failure failure;
+	int err = topic_name_parse(&name, entry->key + strlen(TOPICS_PREFIX), &failure)
+			  ? metadata_refuse(entry, &failure)
+			  : topic_record_decode(entry, &record, &failure);
 
-	if (topic_name_parse(&name, entry->key + strlen(TOPICS_PREFIX), &walk->failure))
-		return metadata_refuse(entry, &walk->failure);
-
-	int err = topic_record_decode(entry, &record, &walk->failure);
-	err = err ?: walk->visit(walk, &name, &record, &walk->failure);
+	if (err) {
+		walk->damage = failure_set(&walk->failure, err, "%s", failure.text);
+		return 0;
+	}
+	err = walk->visit(walk, &name, &record, &walk->failure);
 	topic_record_clear(&record);
 	return err;
 }
@@ -65,5 +69,5 @@ void topic_walk_release(struct topic_walk *walk)
 	if (!walk->err && (walk->persistent || walk->non_persistent))
 		read_page(walk);
 	else
-		walk->done(walk, walk->err, walk->failure.text);
+		walk->done(walk, walk->err ?: walk->damage, walk->failure.text);
 }

@@ -16,12 +16,13 @@ struct topic_walk {
 	/* Both are lent. Returns 0 to go on, or -errno with the cause in `failure`. */
 	int (*visit)(struct topic_walk *walk, const struct topic_name *name,
 		     const struct topic_record *record, struct failure *failure);
+	/* A damaged record is passed over, and reported here. */
 	void (*done)(struct topic_walk *walk, int err, const char *cause);
 
 	struct metadata_store *store;
 	char last_key[RECORD_KEY_SIZE];
 	unsigned holds;
-	int err;
+	int err, damage;
 	struct failure failure;
 };
 

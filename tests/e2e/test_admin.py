@@ -12,6 +12,7 @@ from harness.system import PATIENCE
 
 ADMIN = "/admin/v2/"
 DEFAULT = ADMIN + "persistent/public/default/"
+COORDINATOR = ADMIN + "persistent/pulsar/system/transaction_coordinator_assign"
 LOOKUP = "/lookup/v2/topic/persistent/public/default/"
 
 
@@ -122,6 +123,7 @@ def test_refusals_have_pulsars_status_and_change_nothing(start_broker):
         ("PUT", ADMIN + "namespaces/public/a", {"bundles": {"numBundles": 4097}}, 400, "4096"),
         ("GET", DEFAULT + "plain/stats", None, 501, "GET " + DEFAULT + "plain/stats"),
         ("POST", DEFAULT + "two/partitions", 4, 501, "POST "),
+        ("GET", COORDINATOR + "/partitions", None, 501, "transactions"),
         ("GET", "/metrics", None, 501, "/metrics"),
         ("GET", "/", None, 404, "no route"),
     ]:
@@ -236,8 +238,9 @@ def test_counters_add_up_over_the_shards(broker, raw):
     counters = get(broker, "/blitzar/v1/counters")
     assert len(counters["shards"]) == 3
     assert counters["total"]["connections_accepted"] > 0
-    for name, total in counters["total"].items():
-        assert total == sum(shard[name] for shard in counters["shards"])
+    assert counters["total"].keys() - counters["shards"][0].keys() == {"inactive_topics_deleted"}
+    for name in counters["shards"][0]:
+        assert counters["total"][name] == sum(shard[name] for shard in counters["shards"])
 
 
 def connect_web(broker):

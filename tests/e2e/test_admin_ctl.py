@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from harness.system import free_port, program, run
 
 
@@ -65,12 +67,119 @@ def test_an_operators_session(start_broker):
     assert json.loads(over_http.stdout) == []
 
 
+# blitzarctl's name for a policy, the options that set it, and what then reads back.
+POLICIES = [
+    ("retention", "-t 2h -s -1", {"retentionTimeInMinutes": 120, "retentionSizeInMB": -1}),
+    ("message-ttl", "-ttl 1m", 60),
+    ("deduplication", "--enable", True),
+    (
+        "inactive-topic-policies",
+        "-d -t 1h -m delete_when_no_subscriptions",
+        {
+            "inactiveTopicDeleteMode": "delete_when_no_subscriptions",
+            "maxInactiveDurationSeconds": 3600,
+            "deleteWhileInactive": False,
+        },
+    ),
+    ("subscription-expiration-time", "-t 5", 5),
+    ("compaction-threshold", "--threshold 10M", 10 * 2**20),
+    (
+        "delayed-delivery",
+        "-e -md 1d",
+        {"active": True, "tickTime": 1000, "maxDeliveryDelayInMillis": 86_400_000},
+    ),
+    ("max-unacked-messages-per-consumer", "-m 7", 7),
+    ("max-unacked-messages-per-subscription", "-c 8", 8),
+    ("auto-subscription-creation", "", {"allowAutoSubscriptionCreation": False}),
+    ("schema-compatibility-strategy", "-s BACKWARD", "BACKWARD"),
+    ("schema-validation-enforce", "-e", True),
+]
+NAMESPACE_POLICIES = [
+    (
+        "auto-topic-creation",
+        "-e -t partitioned -n 2",
+        {"allowAutoTopicCreation": True, "topicType": "partitioned", "defaultNumPartitions": 2},
+    ),
+    ("is-allow-auto-update-schema", "--disable", False),
+]
+
+
+def answer(broker, line):
+    """What a command prints, as JSON; None if it prints nothing."""
+    return json.loads(broker.ctl(*line.split()).stdout or "null")
+
+
+@pytest.mark.parametrize(
+    ("group", "scope", "policies"),
+    [
+        ("namespaces", "public/default", POLICIES + NAMESPACE_POLICIES),
+        ("topicPolicies", "t", POLICIES),
+    ],
+    ids=["namespace", "topic"],
+)
+def test_policies_are_set_read_and_removed(start_broker, group, scope, policies):
+    broker = start_broker()
+    broker.ctl("topics", "create", "t")
+    for name, options, value in policies:
+        unset = answer(broker, f"{group} get-{name} {scope}")
+        answer(broker, f"{group} set-{name} {scope} {options}")
+        assert answer(broker, f"{group} get-{name} {scope}") == value != unset
+        answer(broker, f"{group} remove-{name} {scope}")
+        assert answer(broker, f"{group} get-{name} {scope}") == unset
+
+    answer(broker, f"{group} set-backlog-quota {scope} -l 1K -p producer_exception")
+    answer(broker, f"{group} set-backlog-quota {scope} -t message_age -lt 1m -p producer_exception")
+    assert answer(broker, f"{group} get-backlog-quotas {scope}")["message_age"]["limitTime"] == 60
+    answer(broker, f"{group} remove-backlog-quota {scope} -t message_age")
+    [quota] = answer(broker, "topics get-backlog-quotas t --applied").values()
+    assert quota["limitSize"] == 1024
+    assert answer(broker, "namespaces policies public/default")["deleted"] is False
+
+
+def test_a_topic_is_compacted_unloaded_and_terminated(shared_broker, raw, topic):
+    broker = shared_broker("kernel", 3)
+    broker.create_topic(topic, 2)
+    client, partition = raw(broker), topic + "-partition-1"
+    *_, last = client.publish(client.producer(partition), [(b"v", {6: b"key"})] * 3)
+
+    answer(broker, f"topics compact {topic}")
+    assert answer(broker, f"topics compaction-status {topic} -w")["status"] == "SUCCESS"
+    answer(broker, f"topics unload {topic}")
+    client.expect("close_producer")
+    for shown in (
+        answer(broker, f"topics last-message-id {partition}"),
+        answer(broker, f"topics terminate {partition}"),
+        answer(broker, f"topics partitioned-terminate {topic}")["1"],
+    ):
+        assert (shown["ledgerId"], shown["entryId"]) == last[:2]
+
+
+def test_schemas_are_uploaded_shown_and_deleted(shared_broker, topic, tmp_path):
+    broker, file = shared_broker("kernel", 3), tmp_path / "schema.json"
+    record = json.dumps({"type": "record", "name": "R", "fields": []})
+    file.write_text(json.dumps({"type": "AVRO", "schema": record, "properties": {}}))
+
+    answer(broker, f"schemas upload {topic} -f {file}")
+    assert answer(broker, f"schemas get {topic}")["data"] == record
+    assert answer(broker, f"schemas get {topic} --version 0")["type"] == "AVRO"
+    assert len(answer(broker, f"schemas get {topic} -a")["getSchemaResponses"]) == 1
+    assert True in answer(broker, f"schemas compatibility {topic} -f {file}").values()
+    answer(broker, f"schemas delete {topic} -f")
+    assert broker.ctl("schemas", "get", topic, check=False).returncode == 4
+
+
 def test_each_kind_of_failure_has_its_exit_status(start_broker, raw):
     broker = start_broker()
     raw(broker).producer("busy")
     for line, status, cause in [
         ("topics create-partitioned-topic t -p twelve", 2, "'twelve' is not a whole number"),
         ("topics list public/default -td both", 2, "--topic-domain"),
+        ("topics set-message-ttl busy -t soon", 2, "--messageTTL must be a time"),
+        ("topics set-deduplication busy -e -d", 2, "either --enable or --disable"),
+        ("topics set-backlog-quota busy -lt 5 -p producer_exception", 2, "needs --limit"),
+        ("schemas upload busy -f /nonexistent", 2, "cannot read /nonexistent"),
+        ("schemas upload busy -f /dev/null", 6, "not JSON"),
+        ("topics set-retention busy -t 0 -s 1G", 6, "both limits"),
         ("topics delete missing", 4, "persistent://public/default/missing"),
         ("topics partitioned-lookup busy", 4, "not partitioned"),
         ("topics create busy", 5, "already exists"),

@@ -192,6 +192,7 @@ def test_values_that_pulsar_refuses_are_refused(namespace):
     assert topic.get("/retention") is None
 
 
+@pytest.mark.blitzar_only
 def test_what_would_not_be_enforced_is_refused_by_name(broker, namespace):
     topic, unborn = namespace.topic("t"), Scope(broker, "public/unborn")
     namespace.set("retention", RETENTION)
@@ -226,3 +227,40 @@ def test_a_namespace_chooses_how_its_topics_are_created(broker, namespace, raw):
 
     namespace.set("autoTopicCreation", {"allowAutoTopicCreation": False})
     Scope(broker, prefix + "b").call("GET", "/partitions?checkAllowAutoCreation=true", status=404)
+
+
+@pytest.mark.parametrize("level", ["namespace", "topic"])
+def test_loaded_partitions_have_a_policy_when_it_is_answered(broker, namespace, raw, level):
+    topic, client = namespace.topic("t", 6), raw(broker)
+    scope = topic if level == "topic" else namespace
+    partitions = [f"{topic.name}-partition-{i}" for i in range(6)]
+    consumers = itertools.count(100)
+    for partition in partitions:
+        client.producer(partition)
+
+    def subscribe_to_all(name):
+        return {client.try_subscribe(each, name, next(consumers)).kind for each in partitions}
+
+    scope.set("autoSubscriptionCreation", NO_SUBSCRIPTIONS)
+    assert subscribe_to_all("refused") == {"error"}
+    scope.call("DELETE", "/autoSubscriptionCreation")
+    assert subscribe_to_all("created") == {"success"}
+
+
+def test_clients_carry_on_across_an_unload(broker, namespace, connect, raw):
+    topic, client, witness = namespace.topic("t", 3), connect("java", broker.url), raw(broker)
+    consumer, producer = client.subscribe(topic.name, "s"), client.producer(topic.name)
+    sent = [f"m{i}" for i in range(12)]
+    evicted = witness.producer(topic.name + "-partition-1")
+
+    producer.send(sent[:4])
+    Scope(broker, topic.name + "-partition-1").call("PUT", "/unload")
+    assert witness.expect("close_producer").producer == evicted
+    producer.send(sent[4:8])
+    topic.call("PUT", "/unload")
+    producer.send(sent[8:])
+
+    missing = set(sent)
+    while missing:
+        missing.discard(consumer.receive(1)[0].data)
+    Scope(broker, topic.name + "-missing").call("PUT", "/unload", status=404)

@@ -128,6 +128,21 @@ static void bad_files_are_refused_with_the_cause(void **state)
 		{ "authenticationEnabled=TRUE", ":1: authenticationEnabled is set" },
 		{ "brokerServicePortTls=6651", "TLS is not supported" },
 		{ "metadataStoreUrl=zk:a:2181", "metadataStoreUrl is set" },
+		{ "defaultRetentionSizeInMB=-2", "from -1 to 2147483647" },
+		{ "backlogQuotaDefaultLimitBytes=9223372036854775808", "LimitBytes must be" },
+		{ "backlogQuotaDefaultLimitBytes=10G", "not '10G'" },
+		{ "backlogQuotaDefaultRetentionPolicy=drop",
+		  "hold, producer_exception or consumer_" },
+		{ "advertisedListeners=pulsar://a:1", "name:pulsar://host:port" },
+		{ "advertisedListeners=a:pulsar+ssl://a:1", "advertisedListeners must be" },
+		{ "advertisedListeners=a:pulsar://a", "advertisedListeners must be" },
+		{ "advertisedListeners=a:pulsar://:1", "advertisedListeners must be" },
+		{ "advertisedListeners=a:pulsar://::1:1", "advertisedListeners must be" },
+		{ "advertisedListeners=a:pulsar://a:65536", "advertisedListeners must be" },
+		{ "advertisedListeners=a:pulsar://a:1,", "advertisedListeners must be" },
+		{ "advertisedListeners=a:pulsar://a:1,a:pulsar://b:1", "no name twice" },
+		{ "advertisedListeners=a:pulsar://a:1\ninternalListenerName=b", "is b, which" },
+		{ "internalListenerName=bypass", "is bypass, which" },
 		{ "shardPortBase=0", "shardPortBase must be" },
 		{ "shardPortBase=6650", "6650 to 6650, include brokerServicePort" },
 		{ "shardPortBase=8078\nshardCpus=0-2", "8078 to 8080, include webServicePort" },
@@ -206,10 +221,16 @@ static void printed_settings_load_to_the_same(void **state)
 
 	(void)state;
 	assert_int_equal(load("dataDirectory=\\ a\\\\b\\u00e9\\ \nshardCpus=0-2\npollMode=BUSY\n"
-			      "dpdkDevice=a,b=c\ndpdkAddress=10.0.0.2/24\ndpdkGateway=10.0.0.1"),
+			      "dpdkDevice=a,b=c\ndpdkAddress=10.0.0.2/24\ndpdkGateway=10.0.0.1\n"
+			      "advertisedListeners=in : pulsar://[::1]:1 , out:pulsar://a.b:2\n"
+			      "internalListenerName=out\nbacklogQuotaDefaultLimitBytes=5000000000"),
 			 0);
 	assert_string_equal(settings.data_directory, " a\\b\xc3\xa9 ");
 	assert_int_equal(settings.dpdk_address.address, 0x0a000002);
+	assert_int_equal(settings.quota_bytes, 5000000000);
+	assert_string_equal(listener_list_find(&settings.advertised_listeners, "in")->url,
+			    "pulsar://[::1]:1");
+	assert_string_equal(settings.advertised_listeners.listeners[1].name, "out");
 
 	struct settings first = settings;
 	settings_print(&first, file);
@@ -223,6 +244,10 @@ static void arbitrary_bytes_are_loaded_or_refused(void **state)
 	static const char *const pieces[] = { "dataDirectory",
 					      "shardCpus",
 					      "dpdkAddress",
+					      "advertisedListeners=a:pulsar://",
+					      "[",
+					      "]",
+					      ":",
 					      "=",
 					      "=",
 					      "\\",
@@ -243,7 +268,7 @@ static void arbitrary_bytes_are_loaded_or_refused(void **state)
 
 	(void)state;
 	for (int round = 0; round < 3000; round++) {
-		char text[256] = "", *end = text;
+		char text[512] = "", *end = text;
 
 		for (uint64_t n = random_below(&random, 12); n; n--)
 			end = stpcpy(end, pieces[random_below(&random, ARRAY_LEN(pieces))]);

@@ -203,6 +203,78 @@ static void a_topics_queue_is_bounded(void **state)
 	free(replies);
 }
 
+static void unloading_reaches_one_partition_or_all(void **state)
+{
+	struct rig *rig = *state;
+	struct topic_request unload = { .verb = TOPIC_UNLOAD };
+
+	EXPECT("t", CREATE(5), TOPIC_OK);
+	rig->topic_in_use = "persistent://public/default/t-partition-1";
+	EXPECT("t-partition-1", unload, TOPIC_OK);
+	assert_int_equal(rig->unloads, 1);
+	EXPECT("t", unload, TOPIC_OK);
+	EXPECT("t-partition-5", unload, TOPIC_NOT_FOUND);
+	EXPECT("missing", unload, TOPIC_NOT_FOUND);
+	assert_int_equal(rig->unloads, 6);
+}
+
+/* Its key goes with any topic. It notes each event by a letter. */
+struct companion {
+	char events[16];
+	uint64_t version;
+};
+
+#define NOTE_AS(name, letter)                                                    \
+	static void name(void *companion, const struct topic_event *event)       \
+	{                                                                        \
+		assert_int_equal(event->partitions, 2);                          \
+		*strchr(((struct companion *)companion)->events, '\0') = letter; \
+	}
+NOTE_AS(note_created, 'c')
+NOTE_AS(note_resolved, 'r')
+NOTE_AS(note_kept, 'k')
+NOTE_AS(note_deleted, 'd')
+
+static void delete_companion(void *context, const struct topic_event *event,
+			     struct topic_deletion *deletion)
+{
+	const struct companion *companion = context;
+
+	(void)event;
+	topic_deletion_add(deletion,
+			   &(struct metadata_entry){ "/companion", NULL, companion->version });
+	topic_deletion_proceed(deletion, NULL);
+}
+
+static bool refuse(void *context, uint32_t partitions)
+{
+	(void)context, (void)partitions;
+	return false;
+}
+
+static void an_observers_keys_go_with_the_topic_or_not_at_all(void **state)
+{
+	static struct companion companion = { .version = 7 };
+	struct rig *rig = *state;
+
+	registry_observe(rig->plane->registry,
+			 &(struct topic_observer){ .created = note_created,
+						   .resolved = note_resolved,
+						   .deleting = delete_companion,
+						   .kept = note_kept,
+						   .deleted = note_deleted,
+						   .context = &companion });
+	assert_int_equal(rig_commit(rig, "/companion", "{}", METADATA_ABSENT), 0);
+	EXPECT("t", CREATE(2), TOPIC_OK);
+	EXPECT("t", DELETE(.partitioned = true, .confirm = refuse), TOPIC_IN_USE);
+	EXPECT("t", DELETE(.partitioned = true), TOPIC_STORE_FAILED);
+	EXPECT("t-partition-1", RESOLVE, TOPIC_OK);
+	companion.version = 1;
+	EXPECT("t", DELETE(.partitioned = true), TOPIC_OK);
+	assert_string_equal(companion.events, "ckrd");
+	assert_int_equal(rig_commit(rig, "/companion", "{}", METADATA_ABSENT), 0);
+}
+
 /* What one name should be after each request in turn: -1 absent, else its partitions. */
 static enum topic_status model_step(int *partitions, struct topic_request request)
 {
@@ -263,6 +335,8 @@ int main(void)
 		RIG_TEST(a_failed_write_is_reported_and_changes_nothing),
 		RIG_TEST(a_record_may_have_several_ranges_but_no_gaps),
 		RIG_TEST(a_topics_queue_is_bounded),
+		RIG_TEST(unloading_reaches_one_partition_or_all),
+		RIG_TEST(an_observers_keys_go_with_the_topic_or_not_at_all),
 		RIG_TEST(racing_requests_act_as_if_made_one_by_one),
 	};
 

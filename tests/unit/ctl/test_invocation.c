@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 
+#include "control/ctl/policy_commands.h"
 #include "control/ctl/printing.h"
 #include "control/ctl/session.h"
+#include "control/ctl/units.h"
 
 static struct invocation invocation;
 static struct failure failure;
@@ -57,6 +59,10 @@ static void mistakes_are_named(void **state)
 		{ "topics delete t -x", "unknown option -x", STATUS_USAGE },
 		{ "--url a --url b tenants list", "given twice", STATUS_USAGE },
 		{ "--url a --socket b tenants list", "not both", STATUS_USAGE },
+		{ "namespaces set-retention a/b -t 1h", "needs --size", STATUS_USAGE },
+		{ "namespaces get-retention a/b -ap", "does not take --applied", STATUS_USAGE },
+		{ "topicPolicies get-auto-topic-creation t", "unknown command", STATUS_USAGE },
+		{ "tenants get-retention t", "unknown command", STATUS_USAGE },
 		{ "topics create a/b", "a topic name must be", STATUS_REFUSED },
 		{ "topics list public", "expected TENANT/NAMESPACE", STATUS_REFUSED },
 		{ "topics list public/..", "expected TENANT/NAMESPACE", STATUS_REFUSED },
@@ -68,6 +74,45 @@ static void mistakes_are_named(void **state)
 		if (parse(cases[i].line) != cases[i].status ||
 		    !strstr(failure.text, cases[i].cause))
 			fail_msg("%s: %s", cases[i].line, failure.text);
+}
+
+static void a_spelling_means_what_its_command_takes(void **state)
+{
+	(void)state;
+	assert_int_equal(parse("topicPolicies set-retention t -t -1 -s 2G"), STATUS_OK);
+	assert_string_equal(invocation.options[OPTION_RETENTION_TIME], "-1");
+	assert_int_equal(parse("namespaces remove-backlog-quota a/b -t message_age"), STATUS_OK);
+	assert_string_equal(invocation.options[OPTION_QUOTA_TYPE], "message_age");
+	assert_int_equal(parse("schemas get t --version 3"), STATUS_OK);
+	assert_string_equal(invocation.options[OPTION_SCHEMA_VERSION], "3");
+	assert_null(invocation.options[OPTION_VERSION]);
+}
+
+static void amounts_take_pulsar_admins_units(void **state)
+{
+	static const struct {
+		const char *text;
+		enum unit unit;
+		int64_t amount;
+	} cases[] = {
+		{ "90", UNIT_SECONDS, 90 },      { "3h", UNIT_MINUTES, 180 },
+		{ "1s", UNIT_MINUTES, 1 },       { "2", UNIT_MILLISECONDS, 2000 },
+		{ "1W", UNIT_SECONDS, 604800 },  { "0", UNIT_MIB, 0 },
+		{ "10m", UNIT_BYTES, 10 << 20 }, { "3T", UNIT_MIB, 3 << 20 },
+		{ "1025K", UNIT_MIB, 2 },        { "-1", UNIT_MINUTES, -1 },
+	};
+	static const char *const bad[] = { "M",  "1.5G", "10MB",     "1h",
+					   "-2", " 1",   "9999999T", "9223372036854775808" };
+	int64_t amount;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++)
+		if (!amount_parse(cases[i].text, cases[i].unit, &amount) ||
+		    amount != cases[i].amount)
+			fail_msg("%s", cases[i].text);
+	for (size_t i = 0; i < ARRAY_LEN(bad); i++)
+		if (amount_parse(bad[i], UNIT_BYTES, &amount))
+			fail_msg("accepted %s", bad[i]);
 }
 
 static void a_topics_own_name_is_encoded(void **state)
@@ -84,6 +129,7 @@ static void every_command_has_help_and_is_in_the_manual(void **state)
 {
 	FILE *file = fopen("docs/admin.md", "r");
 	char *manual = NULL, *help, line[128];
+	const char *name, *description;
 	size_t size = 0;
 
 	(void)state;
@@ -102,6 +148,11 @@ static void every_command_has_help_and_is_in_the_manual(void **state)
 		snprintf(line, sizeof(line), "`%s", command->name);
 		if (!strstr(manual, line))
 			fail_msg("docs/admin.md lacks %s", command->name);
+	}
+	for (size_t i = 0; (name = policy_command_at("namespaces", i, &description)); i++) {
+		snprintf(line, sizeof(line), "`%s`", name);
+		if (!strstr(manual, line))
+			fail_msg("docs/admin.md lacks %s", name);
 	}
 	free(manual);
 }
@@ -126,6 +177,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(options_go_anywhere_in_any_spelling),
 		cmocka_unit_test(mistakes_are_named),
+		cmocka_unit_test(a_spelling_means_what_its_command_takes),
+		cmocka_unit_test(amounts_take_pulsar_admins_units),
 		cmocka_unit_test(a_topics_own_name_is_encoded),
 		cmocka_unit_test(every_command_has_help_and_is_in_the_manual),
 		cmocka_unit_test(control_characters_do_not_reach_the_terminal),
