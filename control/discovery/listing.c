@@ -38,11 +38,9 @@ static bool is_namespace_name(const char *text, size_t len)
 	       name_part_is_valid(slash + 1, len - (size_t)(slash + 1 - text));
 }
 
-bool listing_take_namespace(const struct listing_config *config, struct relay_request *request,
-			    ProtobufCBinaryData text, char namespace[NAMESPACE_NAME_SIZE])
+bool listing_take_namespace(struct relay_request *request, ProtobufCBinaryData text,
+			    char namespace[NAMESPACE_NAME_SIZE])
 {
-	uint32_t bundle_count;
-
 	if (!is_namespace_name((const char *)text.data, text.len)) {
 		relay_refuse(request, SERVER_NOT_ALLOWED,
 			     "a namespace's name has the form tenant/namespace");
@@ -50,10 +48,7 @@ bool listing_take_namespace(const struct listing_config *config, struct relay_re
 	}
 	memcpy(namespace, text.data, text.len);
 	namespace[text.len] = '\0';
-	if (bundle_map_list(bundle_directory_peek(config->bundles), namespace, &bundle_count))
-		return true;
-	relay_refuse(request, SERVER_TOPIC_NOT_FOUND, "the namespace does not exist");
-	return false;
+	return true;
 }
 
 struct topic_pattern *listing_take_pattern(const struct listing_config *config,
@@ -142,8 +137,7 @@ void listing_serve(void *context, struct relay_request *request)
 	if (asked->mode < LIST_PERSISTENT || asked->mode > LIST_ALL) {
 		relay_refuse(request, SERVER_NOT_ALLOWED,
 			     "the mode must be PERSISTENT, NON_PERSISTENT or ALL");
-	} else if (listing_take_namespace(context, request, asked->namespace_name,
-					  listing->namespace)) {
+	} else if (listing_take_namespace(request, asked->namespace_name, listing->namespace)) {
 		/* Without a pattern the list says that it is unfiltered, and the client filters. */
 		listing->pattern = listing_take_pattern(context, asked->pattern, &unused);
 		start_reading(listing);

@@ -5,7 +5,7 @@
 #include "control/discovery/relay.h"
 #include "control/discovery/topic_pattern.h"
 #include "control/metadata/store.h"
-#include "dataplane/route/bundle_map.h"
+#include "dataplane/wire/topic_name.h"
 
 #define NAMESPACE_NAME_SIZE TOPIC_NAME_SIZE
 
@@ -14,7 +14,6 @@ struct listing_config {
 	struct control_loop *loop;
 	struct relay *relay;
 	struct metadata_store *store;
-	const struct bundle_directory *bundles;
 	const struct settings *settings;
 };
 
@@ -24,10 +23,12 @@ relay_handler_fn listing_serve;
 /* What the names in one frame may take up. */
 size_t listing_max_bytes(const struct listing_config *config);
 
-/* Copies the name of a namespace that exists. Otherwise it refuses the request and returns false.
+/*
+ * Copies a namespace's name, or refuses the request and returns false. One that does not exist has
+ * no topics, as in Pulsar, so that a consumer may start before it is created.
  */
-bool listing_take_namespace(const struct listing_config *config, struct relay_request *request,
-			    ProtobufCBinaryData text, char namespace[NAMESPACE_NAME_SIZE]);
+bool listing_take_namespace(struct relay_request *request, ProtobufCBinaryData text,
+			    char namespace[NAMESPACE_NAME_SIZE]);
 
 /* NULL, with the cause in `failure`, if the client has to do the filtering. */
 struct topic_pattern *listing_take_pattern(const struct listing_config *config,

@@ -140,14 +140,17 @@ void relay_push(struct relay *relay, struct relay_peer peer, const Pb__Command *
 
 static bool start_next(struct relay *relay, struct lane *lane)
 {
-	if (list_is_empty(&lane->waiting) || lane->served_count == RELAY_MAX_SERVED)
+	if (lane->served_count == RELAY_MAX_SERVED)
 		return false;
 
-	struct pending *next = cds_list_first_entry(&lane->waiting, struct pending, in_lane);
-	if (!relay_has_credit(relay, next->request.peer.shard))
+	struct pending *next = LIST_POP(&lane->waiting, struct pending, in_lane);
+	if (!next)
 		return false;
+	if (!relay_has_credit(relay, next->request.peer.shard)) {
+		cds_list_add(&next->in_lane, &lane->waiting);
+		return false;
+	}
 
-	list_leave(&next->in_lane);
 	lane->served_count++;
 	if (lane->handler)
 		lane->handler(lane->context, &next->request);

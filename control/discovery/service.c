@@ -24,7 +24,7 @@ static int open_discovery(struct control_plane *plane, struct failure *failure)
 	plane->discovery = discovery;
 	plane->relay = relay_create(config->loop);
 	discovery->listing = (struct listing_config){ config->loop, plane->relay, config->store,
-						      &plane->bundles, config->settings };
+						      config->settings };
 	discovery->watchers = watchers_create(&discovery->listing);
 	relay_on_command(plane->relay, COMMAND_GET_TOPICS_OF_NAMESPACE, listing_serve,
 			 &discovery->listing);

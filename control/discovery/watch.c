@@ -307,7 +307,7 @@ static struct watch *watch_for(struct watches *watches, struct relay_request *re
 	char namespace[NAMESPACE_NAME_SIZE], key[NAMESPACE_NAME_SIZE + TOPIC_PATTERN_MAX + 1];
 	struct failure failure;
 
-	if (!listing_take_namespace(&watches->config, request, asked->namespace_name, namespace))
+	if (!listing_take_namespace(request, asked->namespace_name, namespace))
 		return NULL;
 
 	struct topic_pattern *pattern =

@@ -9,6 +9,9 @@
 #include "dataplane/client/output.h"
 #include "dataplane/route/control_mail.h"
 
+/* A client with transactions enabled asks about this before it sends any command of theirs. */
+#define COORDINATORS_TOPIC "persistent://pulsar/system/transaction_coordinator_assign"
+
 /* A partition count that the control plane was asked for. */
 struct query {
 	struct connection *connection;
@@ -25,6 +28,8 @@ enum server_error discovery_locate(const struct clients *clients, ProtobufCBinar
 
 	const struct bundle *bundle =
 		bundle_map_find(bundle_directory_peek(clients->bundles), topic);
+	if (!bundle && strncmp(topic->full, COORDINATORS_TOPIC, strlen(COORDINATORS_TOPIC)) == 0)
+		return failure_set(failure, SERVER_NOT_ALLOWED, TRANSACTIONS_REFUSAL);
 	if (!bundle)
 		return failure_set(failure, SERVER_TOPIC_NOT_FOUND, "namespace %.*s does not exist",
 				   topic->namespace_len, topic->full + topic->namespace_at);
