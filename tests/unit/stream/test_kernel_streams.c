@@ -237,6 +237,26 @@ static void epoll_is_asked_rarely_without_traffic(void **state)
 	assert_int_equal(epoll_calls_in(10000), 10);
 }
 
+static void a_backlog_is_counted_and_stays_stuck_until_some_of_it_goes(void **state)
+{
+	(void)state;
+	flood_paused_server();
+	assert_in_range(transport_unsent_bytes(rig->transport), stream_backlog(client->stream),
+			stream_backlog(client->stream) + 2 * BYTE_QUEUE_BLOCK);
+
+	size_t backlog = stream_backlog(client->stream) + 1;
+	client->stream->is_stuck = true;
+	kernel_end_write(client, 1);
+	kernel_rig_settle(rig);
+	/* A late acknowledgment may still have let a few bytes out. */
+	assert_true(client->stream->is_stuck == (stream_backlog(client->stream) == backlog));
+
+	take_everything(server);
+	KERNEL_RIG_UNTIL(rig, server->received == client->written);
+	assert_false(client->stream->is_stuck);
+	assert_int_equal(transport_unsent_bytes(rig->transport), 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -253,6 +273,7 @@ int main(void)
 		TEST(a_handler_may_abort_any_stream),
 		TEST(a_resume_from_inside_the_handler_counts),
 		TEST(a_poll_is_bounded_and_every_stream_gets_its_turn),
+		TEST(a_backlog_is_counted_and_stays_stuck_until_some_of_it_goes),
 		TEST(epoll_is_asked_rarely_without_traffic),
 	};
 
