@@ -5,10 +5,11 @@
 #include <unistd.h>
 
 #include "control/storage/data_directory.h"
+#include "control/storage/ledger.h"
 
 #define KEY_PREFIX_BYTES 2
 #define DIRECTORY_ROW_BYTES 16
-#define SEGMENT_ROW_BYTES 12
+#define SEGMENT_ROW_BYTES 28
 
 struct row_key row_key(enum row_kind kind, unsigned number_count, uint64_t first, uint64_t second)
 {
@@ -48,6 +49,28 @@ static void clear_batch(struct inventory *inventory)
 	fifo_clear(&inventory->batch);
 }
 
+static int row_is_malformed(struct row_key key, struct failure *failure)
+{
+	return failure_set(failure, -EBADMSG, "the catalogue has a malformed L%c row",
+			   key.bytes[1]);
+}
+
+int inventory_get(const struct inventory *inventory, struct row_key key, size_t least_len,
+		  struct scratch *value, struct failure *failure)
+{
+	struct catalogue *catalogue = inventory->catalogue;
+	void *bytes = NULL;
+	size_t len = 0;
+	int err = catalogue->ops->get(catalogue, row_key_slice(&key), &bytes, &len, failure);
+
+	if (!err && len < least_len)
+		err = row_is_malformed(key, failure);
+	if (!err)
+		memcpy(scratch_extend(value, len), bytes, len);
+	free(bytes);
+	return err;
+}
+
 struct row_scan {
 	size_t key_len, value_len;
 	row_visit_fn *visit;
@@ -75,10 +98,7 @@ int inventory_scan(struct inventory *inventory, struct row_key from, size_t valu
 	int err = catalogue->ops->scan(catalogue, (struct slice){ from.bytes, KEY_PREFIX_BYTES },
 				       row_key_slice(&from), visit_row, &scan, failure);
 
-	if (!err && scan.is_malformed)
-		return failure_set(failure, -EBADMSG, "the catalogue has a malformed L%c row",
-				   from.bytes[1]);
-	return err;
+	return !err && scan.is_malformed ? row_is_malformed(from, failure) : err;
 }
 
 void inventory_fail(struct inventory *inventory, int error, const struct failure *cause)
@@ -96,6 +116,7 @@ static struct segment *track_segment(struct inventory *inventory, uint64_t id)
 
 	segment->id = id;
 	segment->write_fd = -1;
+	segment->ripe_us = TIME_NEVER;
 	CDS_INIT_LIST_HEAD(&segment->in_changed);
 	idmap_put_pointer(&inventory->segments, id, segment);
 	return segment;
@@ -109,22 +130,75 @@ struct segment *inventory_add_segment(struct inventory *inventory, uint64_t id)
 	return segment;
 }
 
+static void free_segment(struct segment *segment)
+{
+	scratch_clear(&segment->contents);
+	idmap_clear(&segment->waiting_ledgers);
+	free(segment);
+}
+
+/* A wall clock that has fallen delays it by one period at most. */
+static void set_ripe_time(const struct inventory *inventory, struct segment *segment)
+{
+	uint64_t now_ms = clock_wall_ms();
+	uint64_t age_us = (now_ms - MIN(segment->sealed_ms, now_ms)) * MILLISECOND_US;
+
+	segment->ripe_us = age_us < inventory->rollover_us
+				   ? clock_monotonic_us() + inventory->rollover_us - age_us
+				   : 0;
+}
+
+void inventory_seal_segment(struct inventory *inventory, struct segment *segment, uint32_t len,
+			    bool is_ripe)
+{
+	segment->sealed_len = len;
+	segment->sealed_ms = is_ripe ? 0 : clock_wall_ms();
+	set_ripe_time(inventory, segment);
+	if (!segment->ripe_us)
+		inventory_wake_waiting_ledgers(inventory, segment);
+	inventory_segment_changed(inventory, segment);
+}
+
+void inventory_release_segment(struct inventory *inventory, struct segment *segment)
+{
+	if (!--segment->readers && segment->is_forgotten)
+		inventory_segment_changed(inventory, segment);
+}
+
+void inventory_wake_waiting_ledgers(struct inventory *inventory, struct segment *segment)
+{
+	struct idmap_slot *slot;
+
+	for (uint32_t at = 0; (slot = idmap_next(&segment->waiting_ledgers, &at));)
+		inventory_permit_is_due(inventory, slot->key);
+	idmap_clear(&segment->waiting_ledgers);
+}
+
 static void save_segment(struct inventory *inventory, struct segment *segment)
 {
 	struct row_key key = row_key(ROW_SEGMENT, 1, segment->id, 0);
+	struct row_key contents_key = row_key(ROW_CONTENTS, 1, segment->id, 0);
 
 	if (segment->is_forgotten)
 		return;
 	segment->is_forgotten = segment->sealed_len && !segment->extents;
 	if (segment->is_forgotten) {
 		inventory_delete(inventory, key);
+		inventory_delete(inventory, contents_key);
 		return;
+	}
+	if (segment->sealed_len && segment->contents.len) {
+		memcpy(inventory_put(inventory, contents_key, segment->contents.len),
+		       segment->contents.bytes, segment->contents.len);
+		scratch_clear(&segment->contents);
 	}
 	uint8_t *value = inventory_put(inventory, key, SEGMENT_ROW_BYTES);
 
 	store_le32(value, segment->sealed_len);
 	store_le32(value + 4, segment->extents);
 	store_le32(value + 8, segment->checkpointed_end);
+	store_le64(value + 12, segment->live_bytes);
+	store_le64(value + 20, segment->sealed_ms);
 }
 
 int inventory_commit(struct inventory *inventory, struct failure *failure)
@@ -144,11 +218,20 @@ int inventory_commit(struct inventory *inventory, struct failure *failure)
 			continue;
 		segment_file_retire(&inventory->files, segment->id);
 		idmap_remove(&inventory->segments, segment->id);
-		free(segment);
+		free_segment(segment);
 	}
 	if (inventory->error)
 		*failure = inventory->cause;
 	return inventory->error;
+}
+
+void inventory_commit_or_warn(struct inventory *inventory)
+{
+	bool had_failed = inventory->error;
+	struct failure failure;
+
+	if (inventory_commit(inventory, &failure) && !had_failed)
+		warnings_add(&inventory->warnings, "%s", failure.text);
 }
 
 int inventory_add_stream(struct inventory *inventory, uint32_t *stream, struct failure *failure)
@@ -190,6 +273,10 @@ static bool load_segment_row(void *context, uint64_t id, uint64_t second, const 
 	segment->sealed_len = load_le32(value);
 	segment->extents = load_le32(value + 4);
 	segment->checkpointed_end = load_le32(value + 8);
+	segment->live_bytes = load_le64(value + 12);
+	segment->sealed_ms = load_le64(value + 20);
+	if (segment->sealed_len)
+		set_ripe_time(context, segment);
 	return true;
 }
 
@@ -210,7 +297,8 @@ static int load_rows(struct inventory *inventory, struct failure *failure)
 				    load_segment_row, inventory, failure);
 }
 
-/* A file without a row was a spare, unless the catalogue is older than the files. */
+/* A file without a row was a spare or an unfinished copy, unless the catalogue is older than the
+ * files. */
 static int adopt_spares(struct inventory *inventory, struct failure *failure)
 {
 	struct fifo ids = FIFO_OF(uint64_t);
@@ -250,7 +338,7 @@ static int open_catalogue(struct inventory *inventory, const char *directory,
 }
 
 int inventory_open(struct inventory *inventory, const char *directory, size_t segment_bytes,
-		   unsigned spares_max, struct failure *failure)
+		   uint64_t rollover_us, unsigned spares_max, struct failure *failure)
 {
 	*inventory = (struct inventory){
 		.files = { .path = path_join(directory, "segments"),
@@ -258,6 +346,8 @@ int inventory_open(struct inventory *inventory, const char *directory, size_t se
 			   .segment_bytes = segment_bytes,
 			   .spares_max = spares_max,
 			   .spares = FIFO_OF(uint64_t) },
+		.rollover_us = rollover_us,
+		.due_permits = FIFO_OF(uint64_t),
 		.batch = FIFO_OF(struct catalogue_change),
 	};
 	CDS_INIT_LIST_HEAD(&inventory->changed_segments);
@@ -279,12 +369,13 @@ void inventory_close(struct inventory *inventory)
 	for (uint32_t at = 0; (segment = idmap_next_pointer(&inventory->segments, &at));) {
 		if (segment->write_fd >= 0)
 			close(segment->write_fd);
-		free(segment);
+		free_segment(segment);
 	}
 	for (uint32_t at = 0; (ledger = idmap_next_pointer(&inventory->open_ledgers, &at));)
 		ledger_free(ledger);
 	idmap_clear(&inventory->segments);
 	idmap_clear(&inventory->open_ledgers);
+	fifo_clear(&inventory->due_permits);
 	clear_batch(inventory);
 	segment_files_close(&inventory->files);
 	if (inventory->catalogue)

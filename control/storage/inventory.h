@@ -12,13 +12,17 @@
 
 /* A key is 'L', one of these, and big-endian numbers. */
 enum row_kind {
+	ROW_CONTENTS = 'C', /* segment: the extents that it had when it was sealed */
 	ROW_DIRECTORY = 'D',
-	ROW_EXTENT = 'E',    /* ledger, first entry */
+	ROW_EXTENT = 'E',    /* ledger, end entry */
 	ROW_LEDGER = 'H',    /* ledger */
-	ROW_RELEASE = 'R',   /* ledger: it is closed, and may lose its oldest entries */
+	ROW_STATE = 'J',     /* ledger, number: a piece of a large state */
+	ROW_PERMIT = 'P',    /* ledger: it may lose its oldest entries while it is not open */
 	ROW_SEGMENT = 'S',   /* segment */
 	ROW_TOMBSTONE = 'T', /* ledger: recovery must ignore its records */
 };
+
+#define PERMIT_ROW_BYTES 8
 
 struct row_key {
 	uint8_t bytes[18];
@@ -30,31 +34,47 @@ struct segment {
 	uint32_t sealed_len;       /* 0 until checkpoints cover all of it. */
 	uint32_t checkpointed_end; /* Checkpoints show that it was durable below this. */
 	uint32_t extents;
+	uint64_t live_bytes; /* About what its extents take. */
+	uint64_t sealed_ms;  /* By the wall clock, or 0 if it was ripe at once. */
+	uint64_t ripe_us; /* Nothing in it is dropped or moved before this. TIME_NEVER until sealed.
+			   */
+	struct scratch contents;      /* Its row of that kind, until the seal is committed. */
+	struct idmap waiting_ledgers; /* A set. Their permits are due once it is ripe. */
+	unsigned sparse_surveys;
+	bool cannot_be_rewritten; /* That was tried, and the next try waits for a restart. */
 	unsigned readers;
 	int write_fd; /* -1 unless a shard has it. */
 	bool is_forgotten;
 	struct cds_list_head in_changed;
 };
 
-struct ledger {
-	uint64_t id;
-	/* Cursor records of earlier epochs, or before this place, are in `cursors`. */
-	uint64_t epoch;
-	uint64_t covered_segment;
-	uint32_t covered_offset;
-	uint64_t first_entry;
+#define EXTENT_NAME_BYTES 16
+
+struct extent_name {
+	uint64_t ledger_id;
 	uint64_t end_entry;
-	uint64_t messages;
-	uint64_t last_time_ms;
-	struct scratch cursors;
-	bool is_abandoned;
 };
+
+static inline struct extent_name extent_name_decode(const uint8_t *from)
+{
+	return (struct extent_name){ load_le64(from), load_le64(from + 8) };
+}
+
+static inline void segment_list_extent(struct segment *segment, struct extent_name name)
+{
+	uint8_t *to = scratch_extend(&segment->contents, EXTENT_NAME_BYTES);
+
+	store_le64(to, name.ledger_id);
+	store_le64(to + 8, name.end_entry);
+}
 
 struct inventory {
 	struct catalogue *catalogue;
 	struct segment_files files;
 	struct warnings warnings;
 	uint32_t last_stream;
+	uint64_t rollover_us;
+	struct fifo due_permits; /* Ledger ids. */
 	struct idmap segments;
 	struct idmap open_ledgers;
 	struct cds_list_head changed_segments;
@@ -64,11 +84,12 @@ struct inventory {
 	struct failure cause;
 };
 
-/* inventory.c. Close even if opening failed. */
+/* Close even if opening failed. */
 int inventory_open(struct inventory *inventory, const char *directory, size_t segment_bytes,
-		   unsigned spares_max, struct failure *failure);
+		   uint64_t rollover_us, unsigned spares_max, struct failure *failure);
 void inventory_close(struct inventory *inventory);
 int inventory_commit(struct inventory *inventory, struct failure *failure);
+void inventory_commit_or_warn(struct inventory *inventory);
 void inventory_fail(struct inventory *inventory, int error, const struct failure *cause);
 int inventory_add_stream(struct inventory *inventory, uint32_t *stream, struct failure *failure);
 
@@ -84,6 +105,13 @@ static inline struct slice row_key_slice(const struct row_key *key)
 uint8_t *inventory_put(struct inventory *inventory, struct row_key key, size_t len);
 void inventory_delete(struct inventory *inventory, struct row_key key);
 
+/*
+ * Appends a committed row to `value`; one shorter than `least_len` is an error. -ENOENT, with
+ * `failure` untouched, if there is none. It may run beside the other calls.
+ */
+int inventory_get(const struct inventory *inventory, struct row_key key, size_t least_len,
+		  struct scratch *value, struct failure *failure);
+
 /* False ends the scan. Keys have been checked to be as long as the kind's. */
 typedef bool row_visit_fn(void *context, uint64_t first, uint64_t second, const uint8_t *value);
 
@@ -93,26 +121,21 @@ int inventory_scan(struct inventory *inventory, struct row_key from, size_t valu
 
 struct segment *inventory_add_segment(struct inventory *inventory, uint64_t id);
 
+/* It ripens at once, or else after a rollover period. */
+void inventory_seal_segment(struct inventory *inventory, struct segment *segment, uint32_t len,
+			    bool is_ripe);
+
+/* Ends one of its `readers`. */
+void inventory_release_segment(struct inventory *inventory, struct segment *segment);
+void inventory_wake_waiting_ledgers(struct inventory *inventory, struct segment *segment);
+
+static inline void inventory_permit_is_due(struct inventory *inventory, uint64_t ledger_id)
+{
+	*(uint64_t *)fifo_push(&inventory->due_permits) = ledger_id;
+}
+
 /* Call after changing a segment. One that is sealed, empty and unread goes at the next commit. */
 static inline void inventory_segment_changed(struct inventory *inventory, struct segment *segment)
 {
 	list_join_once(&inventory->changed_segments, &segment->in_changed);
 }
-
-/* ledger.c. A new ledger is empty; a dropped one is -ENOENT. `extents` may be NULL. */
-int ledger_load(struct inventory *inventory, uint64_t id, struct ledger **ledger,
-		struct fifo *extents, struct failure *failure);
-void ledger_free(struct ledger *ledger);
-int ledger_checkpoint(struct inventory *inventory, struct ledger *ledger,
-		      const struct checkpoint *checkpoint, struct failure *failure);
-
-/* For a ledger that is being opened, whose owner decides from now on what it keeps. */
-int ledger_revoke_release(struct inventory *inventory, uint64_t id, struct failure *failure);
-
-/* Drops what closed ledgers have released, if its segment is sealed. The batch is empty. Commits.
- */
-int ledgers_drop_released(struct inventory *inventory, struct failure *failure);
-
-/* Commits. */
-int ledgers_drop(struct inventory *inventory, uint64_t first, uint64_t count,
-		 struct failure *failure);

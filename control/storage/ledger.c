@@ -1,12 +1,13 @@
-/* A ledger's rows: one for its cursors and bounds, and one for each extent. */
+/* Loads a ledger from its rows, and adds checkpoints to them. */
+#include "control/storage/ledger.h"
+
 #include <errno.h>
 
-#include "control/storage/inventory.h"
-#include "dataplane/store/local/changes.h"
+#define LEDGER_ROW_BYTES 68 /* The header. A longer one has fields that may be ignored. */
 
-#define LEDGER_ROW_BYTES 56 /* The header. A longer one has fields that may be ignored. */
-#define EXTENT_ROW_BYTES 40
-#define RELEASE_ROW_BYTES 16
+/* The ledger's own row is written again at most checkpoints, so it holds little of the state. */
+#define INLINE_STATE_MAX (4 * KIB)
+#define STATE_ROW_MAX MIB
 
 static int ledger_is_damaged(uint64_t id, struct failure *failure)
 {
@@ -16,8 +17,9 @@ static int ledger_is_damaged(uint64_t id, struct failure *failure)
 
 static void save_ledger(struct inventory *inventory, const struct ledger *ledger)
 {
+	size_t inline_len = ledger->state.len - ledger->spilled_len;
 	uint8_t *value = inventory_put(inventory, row_key(ROW_LEDGER, 1, ledger->id, 0),
-				       LEDGER_ROW_BYTES + ledger->cursors.len);
+				       LEDGER_ROW_BYTES + inline_len);
 
 	store_le32(value, LEDGER_ROW_BYTES);
 	store_le64(value + 4, ledger->epoch);
@@ -27,20 +29,33 @@ static void save_ledger(struct inventory *inventory, const struct ledger *ledger
 	store_le64(value + 36, ledger->last_time_ms);
 	store_le64(value + 44, ledger->covered_segment);
 	store_le32(value + 52, ledger->covered_offset);
-	if (ledger->cursors.len)
-		memcpy(value + LEDGER_ROW_BYTES, ledger->cursors.bytes, ledger->cursors.len);
+	store_le32(value + 56, ledger->state_rows);
+	store_le64(value + 60, ledger->folded_len);
+	if (inline_len)
+		memcpy(value + LEDGER_ROW_BYTES, ledger->state.bytes + ledger->spilled_len,
+		       inline_len);
 }
 
-static bool holds_ledger_header(const uint8_t *value, size_t len)
+static int load_state_rows(struct inventory *inventory, struct ledger *ledger,
+			   struct failure *failure)
 {
-	return len >= LEDGER_ROW_BYTES && load_le32(value) >= LEDGER_ROW_BYTES &&
-	       load_le32(value) <= len;
+	int err = 0;
+
+	for (uint32_t i = 0; !err && i < ledger->state_rows; i++)
+		err = inventory_get(inventory, row_key(ROW_STATE, 2, ledger->id, i), 1,
+				    &ledger->state, failure);
+	ledger->spilled_len = ledger->state.len;
+	return err == -ENOENT ? ledger_is_damaged(ledger->id, failure) : err;
 }
 
-static void decode_ledger(struct ledger *ledger, const uint8_t *value, size_t len)
+static int decode_ledger(struct inventory *inventory, struct ledger *ledger,
+			 const struct scratch *row, struct failure *failure)
 {
+	const uint8_t *value = row->bytes;
 	uint32_t header_len = load_le32(value);
 
+	if (header_len < LEDGER_ROW_BYTES || header_len > row->len)
+		return ledger_is_damaged(ledger->id, failure);
 	ledger->epoch = load_le64(value + 4);
 	ledger->first_entry = load_le64(value + 12);
 	ledger->end_entry = load_le64(value + 20);
@@ -48,135 +63,85 @@ static void decode_ledger(struct ledger *ledger, const uint8_t *value, size_t le
 	ledger->last_time_ms = load_le64(value + 36);
 	ledger->covered_segment = load_le64(value + 44);
 	ledger->covered_offset = load_le32(value + 52);
-	scratch_append(&ledger->cursors, value + header_len, len - header_len);
+	ledger->state_rows = load_le32(value + 56);
+	ledger->folded_len = load_le64(value + 60);
+	int err = load_state_rows(inventory, ledger, failure);
+
+	scratch_append(&ledger->state, value + header_len, row->len - header_len);
+	return err;
 }
 
-static struct extent decode_extent(uint64_t first_entry, const uint8_t *value)
+static void push_extent(struct ledger *ledger, const struct stored_extent *stored)
 {
-	return (struct extent){ .first_entry = first_entry,
-				.segment = load_le64(value),
-				.count = load_le32(value + 8),
-				.slots_offset = load_le32(value + 12),
-				.bytes = load_le64(value + 32) };
-}
-
-static void count_extent(struct inventory *inventory, uint64_t segment_id, int change)
-{
-	struct segment *segment = idmap_get_pointer(&inventory->segments, segment_id);
-
-	if (!segment)
-		return;
-	segment->extents += change;
-	inventory_segment_changed(inventory, segment);
-}
-
-static void add_extent(struct inventory *inventory, struct ledger *ledger,
-		       const struct checkpoint *checkpoint)
-{
-	const struct extent *extent = &checkpoint->added;
-	uint8_t *value =
-		inventory_put(inventory, row_key(ROW_EXTENT, 2, ledger->id, extent->first_entry),
-			      EXTENT_ROW_BYTES);
-
-	store_le64(value, extent->segment);
-	store_le32(value + 8, extent->count);
-	store_le32(value + 12, extent->slots_offset);
-	store_le64(value + 16, checkpoint->messages);
-	store_le64(value + 24, checkpoint->last_time_ms);
-	store_le64(value + 32, extent->bytes);
-	count_extent(inventory, extent->segment, 1);
-	ledger->end_entry = extent_end(extent);
-	ledger->messages = checkpoint->messages;
-	ledger->last_time_ms = checkpoint->last_time_ms;
-}
-
-static void remove_extent(struct inventory *inventory, uint64_t ledger_id,
-			  const struct extent *extent)
-{
-	inventory_delete(inventory, row_key(ROW_EXTENT, 2, ledger_id, extent->first_entry));
-	count_extent(inventory, extent->segment, -1);
+	*(struct stored_extent *)fifo_push(&ledger->extents) = *stored;
+	ledger->end_entry = extent_end(&stored->extent);
+	ledger->messages = stored->messages;
+	ledger->last_time_ms = stored->last_time_ms;
 }
 
 struct extent_scan {
 	struct ledger *ledger;
-	struct fifo *extents;
-	uint64_t next_entry;
-	uint64_t bytes;
 	bool is_damaged;
 };
 
-static bool load_extent(void *context, uint64_t id, uint64_t first_entry, const uint8_t *value)
+static bool load_extent(void *context, uint64_t id, uint64_t end_entry, const uint8_t *value)
 {
 	struct extent_scan *scan = context;
-	struct extent extent = decode_extent(first_entry, value);
-	uint64_t index_end = extent.slots_offset + (uint64_t)extent.count * INDEX_SLOT_BYTES;
+	struct stored_extent stored = extent_row_decode(end_entry, value);
 
 	if (id != scan->ledger->id)
 		return false;
-	scan->is_damaged = first_entry != scan->next_entry || index_end > 2 * SEGMENT_BYTES_MAX;
-	scan->next_entry = extent_end(&extent);
-	scan->ledger->messages = load_le64(value + 16);
-	scan->ledger->last_time_ms = load_le64(value + 24);
-	if (scan->extents)
-		*(struct log_extent *)fifo_push(scan->extents) =
-			(struct log_extent){ extent, scan->bytes };
-	scan->bytes += extent.bytes;
+	scan->is_damaged = stored.extent.first_entry != scan->ledger->end_entry ||
+			   !extent_is_plausible(&stored.extent);
+	push_extent(scan->ledger, &stored);
 	return !scan->is_damaged;
 }
 
 /* The ledger's own row lags behind its extents, since adding one does not rewrite it. */
-static int load_extents(struct inventory *inventory, struct ledger *ledger, struct fifo *extents,
-			struct failure *failure)
+static int load_extents(struct inventory *inventory, struct ledger *ledger, struct failure *failure)
 {
-	struct extent_scan scan = { ledger, extents, ledger->first_entry, 0, false };
-	int err = inventory_scan(inventory, row_key(ROW_EXTENT, 2, ledger->id, ledger->first_entry),
+	struct extent_scan scan = { ledger, false };
+	uint64_t least_end = ledger->end_entry;
+
+	ledger->end_entry = ledger->first_entry;
+	int err = inventory_scan(inventory,
+				 row_key(ROW_EXTENT, 2, ledger->id, ledger->first_entry + 1),
 				 EXTENT_ROW_BYTES, load_extent, &scan, failure);
 
-	if (!err && (scan.is_damaged || scan.next_entry < ledger->end_entry))
+	if (!err && (scan.is_damaged || ledger->end_entry < least_end))
 		return ledger_is_damaged(ledger->id, failure);
-	ledger->end_entry = scan.next_entry;
 	return err;
 }
 
-static int get_row(struct inventory *inventory, enum row_kind kind, uint64_t id, void **value,
-		   size_t *len, struct failure *failure)
+static int load_rows(struct inventory *inventory, struct ledger *ledger, struct failure *failure)
 {
-	struct row_key key = row_key(kind, 1, id, 0);
-
-	return inventory->catalogue->ops->get(inventory->catalogue, row_key_slice(&key), value, len,
-					      failure);
-}
-
-static int load_rows(struct inventory *inventory, struct ledger *ledger, struct fifo *extents,
-		     struct failure *failure)
-{
-	void *value = NULL;
-	size_t len;
-	int err = get_row(inventory, ROW_LEDGER, ledger->id, &value, &len, failure);
+	struct scratch row = { 0 };
+	int err = inventory_get(inventory, row_key(ROW_LEDGER, 1, ledger->id, 0), LEDGER_ROW_BYTES,
+				&row, failure);
 
 	if (err == -ENOENT) {
-		err = get_row(inventory, ROW_TOMBSTONE, ledger->id, &value, &len, failure);
+		err = inventory_get(inventory, row_key(ROW_TOMBSTONE, 1, ledger->id, 0), 0, &row,
+				    failure);
 		if (!err)
 			err = failure_set(failure, -ENOENT, "ledger %lu was dropped", ledger->id);
 		else if (err == -ENOENT)
 			err = 0;
-	} else if (!err && !holds_ledger_header(value, len)) {
-		err = ledger_is_damaged(ledger->id, failure);
 	} else if (!err) {
-		decode_ledger(ledger, value, len);
-		err = load_extents(inventory, ledger, extents, failure);
+		err = decode_ledger(inventory, ledger, &row, failure)
+			      ?: load_extents(inventory, ledger, failure);
 	}
-	free(value);
+	scratch_clear(&row);
 	return err;
 }
 
 int ledger_load(struct inventory *inventory, uint64_t id, struct ledger **ledger,
-		struct fifo *extents, struct failure *failure)
+		struct failure *failure)
 {
 	struct ledger *loaded = HEAP_NEW(struct ledger);
 
 	loaded->id = id;
-	int err = load_rows(inventory, loaded, extents, failure);
+	loaded->extents = FIFO_OF(struct stored_extent);
+	int err = load_rows(inventory, loaded, failure);
 
 	if (err)
 		ledger_free(loaded);
@@ -187,189 +152,162 @@ int ledger_load(struct inventory *inventory, uint64_t id, struct ledger **ledger
 
 void ledger_free(struct ledger *ledger)
 {
-	scratch_clear(&ledger->cursors);
+	fifo_clear(&ledger->extents);
+	scratch_clear(&ledger->state);
 	free(ledger);
 }
 
-static bool merge_cursor_changes(struct ledger *ledger, const struct scratch *changes)
+int ledger_decode_state(const struct ledger *ledger, struct log *state, struct failure *failure)
+{
+	if (state_apply(state, &ledger->state))
+		return 0;
+	return failure_set(failure, -EBADMSG, "the cursors and notes of ledger %lu are damaged",
+			   ledger->id);
+}
+
+static void spill_state(struct inventory *inventory, struct ledger *ledger)
+{
+	while (ledger->state.len - ledger->spilled_len > INLINE_STATE_MAX) {
+		size_t len = MIN(ledger->state.len - ledger->spilled_len, STATE_ROW_MAX);
+		struct row_key key = row_key(ROW_STATE, 2, ledger->id, ledger->state_rows++);
+
+		memcpy(inventory_put(inventory, key, len),
+		       ledger->state.bytes + ledger->spilled_len, len);
+		ledger->spilled_len += len;
+	}
+}
+
+static int fold_state(const struct ledger *ledger, struct scratch *folded, struct failure *failure)
 {
 	struct log state;
 
 	state_init(&state);
-	bool fits = state_apply(&state, &ledger->cursors) && state_apply(&state, changes);
+	int err = ledger_decode_state(ledger, &state, failure);
 
-	if (fits) {
-		scratch_clear(&ledger->cursors);
-		state_encode(&ledger->cursors, &state);
-	}
+	if (!err)
+		state_encode(folded, &state);
 	state_clear(&state);
-	return fits;
+	return err;
+}
+
+static void replace_state(struct inventory *inventory, struct ledger *ledger, struct scratch folded)
+{
+	uint32_t old_rows = ledger->state_rows;
+
+	scratch_clear(&ledger->state);
+	ledger->state = folded;
+	ledger->folded_len = folded.len;
+	ledger->spilled_len = 0;
+	ledger->state_rows = 0;
+	spill_state(inventory, ledger);
+	for (uint32_t i = ledger->state_rows; i < old_rows; i++)
+		inventory_delete(inventory, row_key(ROW_STATE, 2, ledger->id, i));
+}
+
+/* A large state is folded once it has doubled, so a change costs the same whatever its size. */
+static int add_changes(struct inventory *inventory, struct ledger *ledger,
+		       const struct scratch *changes, struct failure *failure)
+{
+	struct scratch folded = { 0 };
+
+	scratch_append(&ledger->state, changes->bytes, changes->len);
+	if (ledger->state_rows && ledger->state.len / 2 < ledger->folded_len) {
+		spill_state(inventory, ledger);
+		return 0;
+	}
+	int err = fold_state(ledger, &folded, failure);
+
+	if (!err)
+		replace_state(inventory, ledger, folded);
+	return err;
+}
+
+void ledger_tidy_state(struct inventory *inventory, struct ledger *ledger)
+{
+	struct scratch folded = { 0 };
+	struct failure failure;
+
+	/* The next opening reports damage. */
+	if (ledger->state.len == ledger->folded_len || fold_state(ledger, &folded, &failure))
+		return;
+	if (folded.len > ledger->state.len / 2) {
+		scratch_clear(&folded);
+		return;
+	}
+	replace_state(inventory, ledger, folded);
+	save_ledger(inventory, ledger);
+}
+
+static void add_extent(struct inventory *inventory, struct ledger *ledger,
+		       const struct checkpoint *checkpoint)
+{
+	struct stored_extent stored = { checkpoint->added, checkpoint->messages,
+					checkpoint->last_time_ms };
+	struct segment *segment = idmap_get_pointer(&inventory->segments, stored.extent.segment);
+
+	push_extent(ledger, &stored);
+	extent_row_put(inventory, ledger->id, &stored);
+	if (segment)
+		segment_list_extent(segment, (struct extent_name){ ledger->id, ledger->end_entry });
+}
+
+static void drop_entries(struct inventory *inventory, struct ledger *ledger, uint64_t below)
+{
+	for (; ledger->extents.count; fifo_pop(&ledger->extents)) {
+		struct stored_extent *oldest = ledger_extent_at(ledger, 0);
+
+		if (extent_end(&oldest->extent) <= below) {
+			extent_row_delete(inventory, ledger->id, &oldest->extent);
+			continue;
+		}
+		if (oldest->extent.first_entry < below)
+			extent_row_replace(inventory, ledger->id, oldest,
+					   extent_from(&oldest->extent, below));
+		break;
+	}
+	ledger->first_entry = below;
+}
+
+void ledger_trim(struct inventory *inventory, struct ledger *ledger, uint64_t below)
+{
+	drop_entries(inventory, ledger, below);
+	save_ledger(inventory, ledger);
+}
+
+static void save_permit(struct inventory *inventory, uint64_t id, uint64_t below)
+{
+	struct row_key key = row_key(ROW_PERMIT, 1, id, 0);
+
+	if (below)
+		store_le64(inventory_put(inventory, key, PERMIT_ROW_BYTES), below);
+	else
+		inventory_delete(inventory, key);
 }
 
 int ledger_checkpoint(struct inventory *inventory, struct ledger *ledger,
 		      const struct checkpoint *checkpoint, struct failure *failure)
 {
-	bool changes_row = checkpoint->changes.len || checkpoint->trimmed.count;
+	bool changes_row =
+		checkpoint->changes.len || checkpoint->has_permit || checkpoint->trimmed_end;
+	int err = checkpoint->changes.len
+			  ? add_changes(inventory, ledger, &checkpoint->changes, failure)
+			  : 0;
 
-	if (checkpoint->changes.len && !merge_cursor_changes(ledger, &checkpoint->changes))
-		return failure_set(failure, -EBADMSG,
-				   "the cursor records of ledger %lu do not fit its checkpoint",
-				   ledger->id);
+	if (err)
+		return err;
 	if (checkpoint->added.count) {
 		add_extent(inventory, ledger, checkpoint);
 		changes_row |= checkpoint->epoch != ledger->epoch;
 	}
-	for (uint32_t i = 0; i < checkpoint->trimmed.count; i++) {
-		const struct extent *extent = fifo_at(&checkpoint->trimmed, i);
-
-		remove_extent(inventory, ledger->id, extent);
-		ledger->first_entry = extent_end(extent);
-	}
+	if (checkpoint->trimmed_end)
+		drop_entries(inventory, ledger, checkpoint->trimmed_end);
+	if (checkpoint->has_permit)
+		save_permit(inventory, ledger->id, checkpoint->permitted_end);
 	if (changes_row) {
 		ledger->epoch = checkpoint->epoch;
 		ledger->covered_segment = checkpoint->covered_segment;
 		ledger->covered_offset = checkpoint->covered_offset;
 		save_ledger(inventory, ledger);
 	}
-	if (checkpoint->released_end) {
-		uint8_t *value = inventory_put(inventory, row_key(ROW_RELEASE, 1, ledger->id, 0),
-					       RELEASE_ROW_BYTES);
-
-		store_le64(value, checkpoint->covered_segment);
-		store_le64(value + 8, checkpoint->released_end);
-	}
 	return 0;
-}
-
-int ledger_revoke_release(struct inventory *inventory, uint64_t id, struct failure *failure)
-{
-	void *value = NULL;
-	size_t len;
-	int err = get_row(inventory, ROW_RELEASE, id, &value, &len, failure);
-
-	if (!err)
-		inventory_delete(inventory, row_key(ROW_RELEASE, 1, id, 0));
-	free(value);
-	return err == -ENOENT ? 0 : err;
-}
-
-static void drop_extents_below(struct inventory *inventory, struct ledger *ledger,
-			       struct fifo *extents, uint64_t below)
-{
-	uint64_t first_entry = ledger->first_entry;
-
-	for (; extents->count && extent_end(fifo_at(extents, 0)) <= below; fifo_pop(extents)) {
-		remove_extent(inventory, ledger->id, fifo_at(extents, 0));
-		ledger->first_entry = extent_end(fifo_at(extents, 0));
-	}
-	if (ledger->first_entry != first_entry)
-		save_ledger(inventory, ledger);
-}
-
-static bool drop_released(void *context, uint64_t id, uint64_t second, const uint8_t *value)
-{
-	struct inventory *inventory = context;
-	const struct segment *segment = idmap_get_pointer(&inventory->segments, load_le64(value));
-	struct fifo extents = FIFO_OF(struct log_extent);
-	struct failure failure;
-	struct ledger *ledger;
-
-	(void)second;
-	if (segment && !segment->sealed_len)
-		return true;
-	int err = ledger_load(inventory, id, &ledger, &extents, &failure);
-
-	if (!err) {
-		drop_extents_below(inventory, ledger, &extents, load_le64(value + 8));
-		ledger_free(ledger);
-	} else if (err != -ENOENT) {
-		warnings_add(&inventory->warnings, "ledger %lu keeps its space: %s", id,
-			     failure.text);
-	}
-	inventory_delete(inventory, row_key(ROW_RELEASE, 1, id, 0));
-	fifo_clear(&extents);
-	return true;
-}
-
-int ledgers_drop_released(struct inventory *inventory, struct failure *failure)
-{
-	int err = inventory_scan(inventory, row_key(ROW_RELEASE, 1, 0, 0), RELEASE_ROW_BYTES,
-				 drop_released, inventory, failure);
-
-	return inventory_commit(inventory, failure) ?: err;
-}
-
-struct drop {
-	struct inventory *inventory;
-	uint64_t first;
-	uint64_t count;
-};
-
-static bool is_dropped(const struct drop *drop, uint64_t id)
-{
-	return id >= drop->first && id - drop->first < drop->count;
-}
-
-static void bury(struct inventory *inventory, uint64_t id)
-{
-	inventory_delete(inventory, row_key(ROW_LEDGER, 1, id, 0));
-	inventory_put(inventory, row_key(ROW_TOMBSTONE, 1, id, 0), 0);
-}
-
-static bool drop_ledger_row(void *context, uint64_t id, uint64_t second, const uint8_t *value)
-{
-	struct drop *drop = context;
-
-	(void)second;
-	(void)value;
-	if (is_dropped(drop, id))
-		bury(drop->inventory, id);
-	return is_dropped(drop, id);
-}
-
-static bool drop_extent_row(void *context, uint64_t id, uint64_t first_entry, const uint8_t *value)
-{
-	struct drop *drop = context;
-	struct extent extent = decode_extent(first_entry, value);
-
-	if (is_dropped(drop, id))
-		remove_extent(drop->inventory, id, &extent);
-	return is_dropped(drop, id);
-}
-
-static int drop_rows(struct drop *drop, struct failure *failure)
-{
-	struct inventory *inventory = drop->inventory;
-	struct ledger *open;
-
-	/* An abandoned ledger may have records and yet no row. */
-	for (uint32_t at = 0; (open = idmap_next_pointer(&inventory->open_ledgers, &at));)
-		if (is_dropped(drop, open->id))
-			bury(inventory, open->id);
-	int err = inventory_scan(inventory, row_key(ROW_LEDGER, 1, drop->first, 0), 0,
-				 drop_ledger_row, drop, failure);
-
-	return err
-		       ?: inventory_scan(inventory, row_key(ROW_EXTENT, 2, drop->first, 0),
-					 EXTENT_ROW_BYTES, drop_extent_row, drop, failure);
-}
-
-int ledgers_drop(struct inventory *inventory, uint64_t first, uint64_t count,
-		 struct failure *failure)
-{
-	struct drop drop = { inventory, first, count };
-	struct drop compacted = { inventory, COMPACTED_LEDGER(first), count };
-	struct ledger *open;
-
-	for (uint32_t at = 0; (open = idmap_next_pointer(&inventory->open_ledgers, &at));)
-		if ((is_dropped(&drop, open->id) || is_dropped(&compacted, open->id)) &&
-		    !open->is_abandoned)
-			return failure_set(failure, -EBUSY, "ledger %lu is still open", open->id);
-	int err = drop_rows(&drop, failure);
-
-	if (!err && !is_dropped(&drop, compacted.first))
-		err = drop_rows(&compacted, failure);
-	if (err)
-		inventory_fail(inventory, err, failure);
-	return inventory_commit(inventory, failure);
 }

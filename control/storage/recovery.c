@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "control/storage/permits.h"
 #include "control/storage/segment_scan.h"
 
 /* What one segment adds to one ledger. */
@@ -89,7 +90,7 @@ static int find_ledger(struct replay *replay, uint64_t id, struct replayed_ledge
 		return 0;
 	*found = HEAP_NEW(struct replayed_ledger);
 	idmap_put_pointer(&replay->ledgers, id, *found);
-	int err = ledger_load(replay->inventory, id, &(*found)->ledger, NULL, replay->failure);
+	int err = ledger_load(replay->inventory, id, &(*found)->ledger, replay->failure);
 
 	return err == -ENOENT ? 0 : err;
 }
@@ -106,6 +107,7 @@ static int save_checkpoint(struct replay *replay, struct replayed_ledger *replay
 
 	scratch_clear(&checkpoint->changes);
 	checkpoint->added = (struct extent){ 0 };
+	checkpoint->has_permit = false;
 	return err;
 }
 
@@ -173,9 +175,21 @@ static int replay_record(void *context, const struct record *record, uint32_t of
 		replayed->checkpoint.epoch = record->epoch;
 		scratch_append(&replayed->checkpoint.changes, record->body.bytes, record->body.len);
 		return 0;
-	case RECORD_INDEX:
-		if (record->entry_id < replayed->ledger->end_entry)
+	case RECORD_PERMIT:
+		if (is_covered(replayed->ledger, record->epoch, replay->segment->id, offset))
 			return 0;
+		replayed->checkpoint.epoch = record->epoch;
+		replayed->checkpoint.has_permit = true;
+		replayed->checkpoint.permitted_end = record->entry_id;
+		return 0;
+	case RECORD_INDEX:
+		if (record->entry_id < replayed->ledger->end_entry) {
+			uint64_t end = record->entry_id + record->body.len / INDEX_SLOT_BYTES;
+
+			segment_list_extent(replay->segment,
+					    (struct extent_name){ record->ledger_id, end });
+			return 0;
+		}
 		if (record->body.len != replayed->slots.len)
 			return damaged_at(replay, offset, "the index does not match the entries");
 		return save_extent(replay, replayed, offset);
@@ -249,8 +263,7 @@ static int seal(struct replay *replay, int fd, struct segment_survey survey)
 	scratch_clear(&footer);
 	if (err)
 		return err;
-	replay->segment->sealed_len = survey.end;
-	inventory_segment_changed(replay->inventory, replay->segment);
+	inventory_seal_segment(replay->inventory, replay->segment, survey.end, false);
 	segment_file_shorten(&replay->inventory->files, fd, survey.end);
 	return inventory_commit(replay->inventory, replay->failure);
 }
@@ -348,5 +361,5 @@ int recover(struct inventory *inventory, struct failure *failure)
 		err = inventory_scan(inventory, row_key(ROW_TOMBSTONE, 1, 0, 0), 0,
 				     delete_tombstone, inventory, failure);
 	err = err ?: inventory_commit(inventory, failure);
-	return err ?: ledgers_drop_released(inventory, failure);
+	return err ?: permits_load(inventory, failure);
 }

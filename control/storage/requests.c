@@ -4,8 +4,28 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "control/storage/permits.h"
 #include "dataplane/base/assert.h"
 #include "dataplane/base/logging.h"
+
+static void list_extents(const struct inventory *inventory, const struct ledger *ledger,
+			 struct loaded_log *loaded)
+{
+	uint64_t now_us = clock_monotonic_us(), bytes_before = 0;
+
+	for (uint32_t i = 0; i < ledger->extents.count; i++) {
+		const struct extent *extent = &ledger_extent_at(ledger, i)->extent;
+		const struct segment *segment =
+			idmap_get_pointer(&inventory->segments, extent->segment);
+		uint64_t wait_us = segment && segment->ripe_us > now_us
+					   ? MIN(segment->ripe_us - now_us, inventory->rollover_us)
+					   : 0;
+
+		*(struct log_extent *)fifo_push(&loaded->extents) =
+			(struct log_extent){ *extent, bytes_before, wait_us };
+		bytes_before += extent->bytes;
+	}
+}
 
 static int open_log(struct inventory *inventory, struct storage_request *request,
 		    struct failure *failure)
@@ -24,17 +44,17 @@ static int open_log(struct inventory *inventory, struct storage_request *request
 				   request->id);
 	if (ledger)
 		return failure_set(failure, -EBUSY, "ledger %lu is already open", request->id);
-	int err = ledger_revoke_release(inventory, request->id, failure);
+	int err = ledger_load(inventory, request->id, &ledger, failure);
 
-	err = err ?: ledger_load(inventory, request->id, &ledger, &loaded->extents, failure);
 	if (err)
 		return err;
-	if (!state_apply(&loaded->state, &ledger->cursors)) {
+	err = ledger_decode_state(ledger, &loaded->state, failure);
+	err = err ?: permit_use_and_revoke(inventory, ledger, &loaded->state, failure);
+	if (err) {
 		ledger_free(ledger);
-		return failure_set(failure, -EIO,
-				   "the catalogue's cursors for ledger %lu are damaged",
-				   request->id);
+		return err;
 	}
+	list_extents(inventory, ledger, loaded);
 	idmap_put_pointer(&inventory->open_ledgers, ledger->id, ledger);
 	/* Recovery orders a ledger's records by epoch, so no two openings write the same one. */
 	loaded->epoch = MAX(loaded->epoch, ledger->epoch + 1);
@@ -80,6 +100,23 @@ static void checkpoint_log(struct inventory *inventory, const struct storage_req
 	}
 }
 
+static void close_log(struct inventory *inventory, const struct storage_request *request)
+{
+	checkpoint_log(inventory, request);
+	ledger_tidy_state(inventory, open_ledger(inventory, request->id));
+	if (request->checkpoint.permitted_end)
+		inventory_permit_is_due(inventory, request->id);
+}
+
+static void locate_entry(struct inventory *inventory, struct storage_request *request)
+{
+	const struct stored_extent *stored =
+		ledger_find_extent(open_ledger(inventory, request->id), request->entry_id);
+
+	if (stored)
+		request->located = stored->extent;
+}
+
 static bool is_shortage(int error)
 {
 	return error == -EMFILE || error == -ENFILE || error == -ENOSPC || error == -EDQUOT ||
@@ -93,7 +130,7 @@ static int prepare_segment(struct inventory *inventory, struct storage_request *
 		*failure = inventory->cause;
 		return inventory->error;
 	}
-	request->fd = segment_file_prepare(&inventory->files, request->id, failure);
+	request->fd = segment_file_prepare(&inventory->files, request->id, request->len, failure);
 	request->may_pass = is_shortage(request->fd);
 	if (request->fd < 0)
 		return request->fd;
@@ -101,13 +138,13 @@ static int prepare_segment(struct inventory *inventory, struct storage_request *
 	return 0;
 }
 
-static void seal_segment(struct inventory *inventory, struct segment *segment, uint32_t len)
+static void seal_segment(struct inventory *inventory, struct segment *segment, uint32_t len,
+			 bool is_full)
 {
 	segment_file_shorten(&inventory->files, segment->write_fd, len);
 	close(segment->write_fd);
 	segment->write_fd = -1;
-	segment->sealed_len = len;
-	inventory_segment_changed(inventory, segment);
+	inventory_seal_segment(inventory, segment, len, is_full);
 }
 
 static int open_segment(struct inventory *inventory, struct storage_request *request,
@@ -115,8 +152,8 @@ static int open_segment(struct inventory *inventory, struct storage_request *req
 {
 	struct segment *segment = idmap_get_pointer(&inventory->segments, request->id);
 
-	if (!segment) /* Reading ahead was overtaken by a trim. */
-		return -ENOENT;
+	if (!segment)
+		return -ESTALE;
 	request->fd = segment_file_open(&inventory->files, request->id, O_RDONLY, failure);
 	if (request->fd < 0)
 		return request->fd;
@@ -127,11 +164,8 @@ static int open_segment(struct inventory *inventory, struct storage_request *req
 
 static void close_segment(struct inventory *inventory, const struct storage_request *request)
 {
-	struct segment *segment = lent_segment(inventory, request->id);
-
 	close(request->fd);
-	if (!--segment->readers && segment->is_forgotten)
-		inventory_segment_changed(inventory, segment);
+	inventory_release_segment(inventory, lent_segment(inventory, request->id));
 }
 
 static int serve(struct inventory *inventory, struct storage_request *request,
@@ -141,8 +175,13 @@ static int serve(struct inventory *inventory, struct storage_request *request,
 	case STORAGE_OPEN_LOG:
 		return open_log(inventory, request, failure);
 	case STORAGE_CHECKPOINT_LOG:
-	case STORAGE_CLOSE_LOG:
 		checkpoint_log(inventory, request);
+		break;
+	case STORAGE_CLOSE_LOG:
+		close_log(inventory, request);
+		break;
+	case STORAGE_LOCATE_ENTRY:
+		locate_entry(inventory, request);
 		break;
 	case STORAGE_ABANDON_LOG:
 		open_ledger(inventory, request->id)->is_abandoned = true;
@@ -150,7 +189,8 @@ static int serve(struct inventory *inventory, struct storage_request *request,
 	case STORAGE_PREPARE_SEGMENT:
 		return prepare_segment(inventory, request, failure);
 	case STORAGE_SEAL_SEGMENT:
-		seal_segment(inventory, lent_segment(inventory, request->id), request->len);
+		seal_segment(inventory, lent_segment(inventory, request->id), request->len,
+			     request->is_full);
 		break;
 	case STORAGE_OPEN_SEGMENT:
 		return open_segment(inventory, request, failure);
@@ -166,21 +206,20 @@ static int serve(struct inventory *inventory, struct storage_request *request,
 
 static bool depends_on_commit(enum storage_request_kind kind)
 {
-	return kind == STORAGE_CHECKPOINT_LOG || kind == STORAGE_CLOSE_LOG ||
-	       kind == STORAGE_PREPARE_SEGMENT || kind == STORAGE_SEAL_SEGMENT;
+	return kind == STORAGE_OPEN_LOG || kind == STORAGE_CHECKPOINT_LOG ||
+	       kind == STORAGE_CLOSE_LOG || kind == STORAGE_PREPARE_SEGMENT ||
+	       kind == STORAGE_SEAL_SEGMENT;
 }
 
 void requests_serve(struct inventory *inventory, struct storage_request *const *requests,
 		    size_t count)
 {
 	bool had_failed = inventory->error;
-	bool has_sealed = false;
 	struct failure failure;
 
 	for (size_t i = 0; i < count; i++) {
 		failure.text[0] = '\0';
 		requests[i]->error = serve(inventory, requests[i], &failure);
-		has_sealed |= requests[i]->kind == STORAGE_SEAL_SEGMENT;
 		if (requests[i]->error && failure.text[0] && !requests[i]->is_retry)
 			LOG_ERROR("%s", failure.text);
 	}
@@ -199,8 +238,6 @@ void requests_serve(struct inventory *inventory, struct storage_request *const *
 			idmap_remove(&inventory->open_ledgers, request->id);
 		}
 	}
-	if (!err && has_sealed && ledgers_drop_released(inventory, &failure))
-		LOG_ERROR("%s", failure.text);
 }
 
 void requests_take_back_segments(struct inventory *inventory, uint64_t first)
@@ -209,7 +246,7 @@ void requests_take_back_segments(struct inventory *inventory, uint64_t first)
 	struct failure failure;
 
 	while ((segment = idmap_get_pointer(&inventory->segments, first++)))
-		seal_segment(inventory, segment, DISK_BLOCK);
+		seal_segment(inventory, segment, DISK_BLOCK, false);
 	if (!inventory->error && inventory_commit(inventory, &failure))
 		LOG_ERROR("%s", failure.text);
 }

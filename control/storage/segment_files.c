@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 struct file_name {
@@ -85,7 +86,7 @@ static int set_length(int fd, size_t len)
 								      : ftruncate(fd, (off_t)len);
 }
 
-static void delete_file(const struct segment_files *files, uint64_t segment)
+void segment_file_delete(const struct segment_files *files, uint64_t segment)
 {
 	if (unlinkat(files->directory, name_of(segment).text, 0) && errno != ENOENT)
 		warnings_add(files->warnings, "cannot delete %s/" SEGMENT_FILE_FORMAT ": %m",
@@ -100,27 +101,49 @@ static uint64_t take_spare(struct segment_files *files)
 	return spare;
 }
 
-int segment_file_prepare(struct segment_files *files, uint64_t segment, struct failure *failure)
+static int write_header(const struct segment_files *files, uint64_t segment, int fd)
 {
 	alignas(DISK_BLOCK) uint8_t header[DISK_BLOCK];
 
+	segment_header_encode(header, segment, segment_generation(files->salt, segment));
+	return write_fully(fd, header, sizeof(header), 0);
+}
+
+static int give_up_creating(const struct segment_files *files, uint64_t segment, int fd,
+			    struct failure *failure)
+{
+	int err = segment_file_failure(files, segment, "create", failure);
+
+	if (fd >= 0)
+		close(fd);
+	segment_file_delete(files, segment);
+	return err;
+}
+
+int segment_file_prepare(struct segment_files *files, uint64_t segment, size_t len,
+			 struct failure *failure)
+{
+	files->idle_surveys = 0;
 	/* If the spare has gone, a new file does as well. */
 	if (files->spares.count)
 		renameat(files->directory, name_of(take_spare(files)).text, files->directory,
 			 name_of(segment).text);
 	int fd = open_direct(files, segment, O_RDWR | O_CREAT);
 
-	segment_header_encode(header, segment, segment_generation(files->salt, segment));
-	if (fd >= 0 && !lock_for_writing(fd) &&
-	    !set_length(fd, segment_planned_bytes(segment, files->segment_bytes)) &&
-	    !write_fully(fd, header, sizeof(header), 0) && !fsync(fd) && !fsync(files->directory))
+	if (fd >= 0 && !lock_for_writing(fd) && !set_length(fd, len) &&
+	    !write_header(files, segment, fd) && !fsync(fd) && !fsync(files->directory))
 		return fd;
-	int err = segment_file_failure(files, segment, "create", failure);
+	return give_up_creating(files, segment, fd, failure);
+}
 
-	if (fd >= 0)
-		close(fd);
-	delete_file(files, segment);
-	return err;
+int segment_file_create(const struct segment_files *files, uint64_t segment,
+			struct failure *failure)
+{
+	int fd = open_direct(files, segment, O_WRONLY | O_CREAT | O_TRUNC);
+
+	if (fd >= 0 && !write_header(files, segment, fd))
+		return fd;
+	return give_up_creating(files, segment, fd, failure);
 }
 
 static int check_header(const struct segment_files *files, uint64_t segment, int fd,
@@ -177,13 +200,26 @@ void segment_file_retire(struct segment_files *files, uint64_t segment)
 	    (size_t)status.st_size >= files->segment_bytes)
 		*(uint64_t *)fifo_push(&files->spares) = segment;
 	else
-		delete_file(files, segment);
+		segment_file_delete(files, segment);
+}
+
+void segment_files_delete_spares(struct segment_files *files)
+{
+	while (files->spares.count)
+		segment_file_delete(files, take_spare(files));
+}
+
+uint64_t segment_files_free_bytes(const struct segment_files *files)
+{
+	struct statvfs status;
+
+	return fstatvfs(files->directory, &status) ? 0
+						   : (uint64_t)status.f_bavail * status.f_frsize;
 }
 
 void segment_files_close(struct segment_files *files)
 {
-	while (files->spares.count)
-		delete_file(files, take_spare(files));
+	segment_files_delete_spares(files);
 	fifo_clear(&files->spares);
 	if (files->directory >= 0)
 		close(files->directory);

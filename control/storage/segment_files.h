@@ -12,7 +12,8 @@ struct segment_files {
 	uint64_t salt;
 	size_t segment_bytes;
 	unsigned spares_max;
-	struct fifo spares; /* The ids that they last had, and are still named for. */
+	struct fifo spares;    /* The ids that they last had, and are still named for. */
+	unsigned idle_surveys; /* Since a segment was last prepared. */
 };
 
 /* Each returns a descriptor or 0, or -errno with the cause in `failure`. */
@@ -22,7 +23,12 @@ int segment_files_list(const struct segment_files *files, struct fifo *ids,
 		       struct failure *failure);
 
 /* A durable, empty segment, open for writing. It is a spare if there is one. */
-int segment_file_prepare(struct segment_files *files, uint64_t segment, struct failure *failure);
+int segment_file_prepare(struct segment_files *files, uint64_t segment, size_t len,
+			 struct failure *failure);
+
+/* A new file with only its header, open for writing. It is not durable. */
+int segment_file_create(const struct segment_files *files, uint64_t segment,
+			struct failure *failure);
 
 /* Checks the header. `access` is O_RDONLY or O_RDWR. */
 int segment_file_open(const struct segment_files *files, uint64_t segment, int access,
@@ -33,6 +39,12 @@ void segment_file_shorten(const struct segment_files *files, int fd, uint32_t le
 
 /* Keeps the file as a spare, or deletes it. Nothing in it is needed. */
 void segment_file_retire(struct segment_files *files, uint64_t segment);
+
+void segment_file_delete(const struct segment_files *files, uint64_t segment);
+void segment_files_delete_spares(struct segment_files *files);
+
+/* On their filesystem; 0 if that is unknown. */
+uint64_t segment_files_free_bytes(const struct segment_files *files);
 
 /* Deletes the spares. */
 void segment_files_close(struct segment_files *files);

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "control/storage/data_directory.h"
+#include "control/storage/ledger.h"
+#include "control/storage/reclaimer.h"
 #include "control/storage/recovery.h"
 #include "control/storage/requests.h"
 #include "dataplane/base/assert.h"
@@ -79,14 +81,21 @@ static void *run_storage_thread(void *argument)
 {
 	struct storage *storage = argument;
 	struct pollfd bell = { .fd = storage->doorbell.fd, .events = POLLIN };
+	struct reclaimer reclaimer = { .inventory = &storage->inventory, .lock = &storage->lock };
 
 	for (;;) {
 		doorbell_arm(&storage->doorbell);
 		if (atomic_load(&storage->stopping))
-			return NULL;
-		if (!serve_batch(storage) && poll(&bell, 1, -1) > 0)
+			break;
+		bool has_served = serve_batch(storage);
+		uint64_t due_us = reclaimer_step(&reclaimer), now_us = clock_monotonic_us();
+
+		if (!has_served && due_us > now_us &&
+		    poll(&bell, 1, (int)((due_us - now_us) / MILLISECOND_US) + 1) > 0)
 			doorbell_clear(&storage->doorbell);
 	}
+	reclaimer_stop(&reclaimer);
+	return NULL;
 }
 
 static struct storage *create_storage(const struct storage_config *config, int directory)
@@ -152,9 +161,9 @@ int storage_open(const struct storage_config *config, struct storage **storage,
 	if (directory < 0)
 		return directory;
 	struct storage *opened = create_storage(config, directory);
-	int err =
-		inventory_open(&opened->inventory, config->directory, opened->config.segment_bytes,
-			       SPARES_PER_SHARD * config->shard_count, failure);
+	int err = inventory_open(&opened->inventory, config->directory,
+				 opened->config.segment_bytes, config->rollover_us,
+				 SPARES_PER_SHARD * config->shard_count, failure);
 
 	if (!err)
 		err = recover(&opened->inventory, failure);
@@ -208,6 +217,7 @@ int storage_attach_disk(struct storage *storage, unsigned shard, struct disk *di
 		.segment_directory = storage->inventory.files.path,
 		.salt = storage->inventory.files.salt,
 		.segment_bytes = storage->config.segment_bytes,
+		.rollover_us = storage->config.rollover_us,
 		.tail_cache_bytes = storage->config.tail_cache_bytes,
 		.read_cache_bytes = storage->config.read_cache_bytes,
 	};

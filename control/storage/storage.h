@@ -17,6 +17,10 @@ struct storage_config {
 	/* One per shard, rung when the storage thread has answered it. */
 	struct doorbell *const *doorbells;
 	size_t segment_bytes;
+	/*
+	 * A segment that does not fill is sealed this long after its first record, and is *ripe* as
+	 * long after that: only then are its entries dropped. With 0 it is sealed only by a stop.
+	 */
 	uint64_t rollover_us;
 	/* Each per shard: recent appends, and what was read back from disk. */
 	size_t tail_cache_bytes;

@@ -162,7 +162,11 @@ static inline int log_peek(struct log *log, uint64_t entry_id, struct log_entry 
 	return log->store->ops->peek(log, entry_id, entry);
 }
 
-/* Everything below `start`, which is at most `durable_end`, counts as acknowledged. */
+/*
+ * Everything below `start`, which is at most `durable_end`, counts as acknowledged. What a cursor
+ * lacks below `first_entry` holds back no trimming. A crash that keeps a cursor's creation, reset
+ * or deletion also keeps every earlier append and change to this log.
+ */
 static inline struct log_cursor *log_create_cursor(struct log *log, const char *name,
 						   uint64_t start)
 {
@@ -233,9 +237,10 @@ static inline uint64_t log_sync(struct log *log)
 
 /*
  * Permits the store to drop the entries below `below`; a later call replaces the permission. The
- * store drops them when that frees space, in its own large units, by raising `first_entry` inside
+ * store drops them in its own time, and recent ones not at once, by raising `first_entry` inside
  * log_store_poll(). It never drops what a cursor has not acknowledged. The last permission holds
- * while the log is closed, and ends when it is opened.
+ * while the log is closed and after a crash, and ends when it is opened. A crash may lose it like
+ * an acknowledgment, but keeps a lower one if it keeps any later append or change.
  */
 static inline void log_trim(struct log *log, uint64_t below)
 {

@@ -22,6 +22,7 @@ enum change_action {
 struct stored_cursor {
 	struct log_cursor cursor;
 	struct range_set unsaved; /* Acknowledged, and in no record yet. */
+	struct scratch unsorted;  /* Ranges that state_apply() has yet to add to `acked`. */
 };
 
 static inline struct stored_cursor *stored_cursor_of(struct log_cursor *cursor)
@@ -49,8 +50,11 @@ void state_clear(struct log *state);
 /* `to` is empty, and `from` becomes so. */
 void state_move(struct log *to, struct log *from);
 
+/* The first entry from `first` on that some cursor has not acknowledged, or else `limit`. */
+uint64_t state_end_of_acked(const struct log *state, uint64_t first, uint64_t limit);
+
 /* As the changes that build it from nothing. */
 void state_encode(struct scratch *to, const struct log *state);
 
-/* False at the first change that is malformed or names no cursor; earlier ones stay applied. */
+/* False at the first change that is malformed or names no cursor. Only clearing may follow. */
 bool state_apply(struct log *state, const struct scratch *changes);

@@ -40,12 +40,10 @@ static inline uint32_t segment_stream(uint64_t segment)
 	return (uint32_t)(segment >> 32);
 }
 
-/* A stream's segments double up to `most`, so that a quiet shard reserves little disk. */
-static inline size_t segment_planned_bytes(uint64_t segment, size_t most)
+/* A stream's segments double from this up to `most`, so that a quiet shard reserves little disk. */
+static inline size_t segment_first_bytes(size_t most)
 {
-	const size_t first = 32 * MIB;
-
-	return MIN(first << MIN((uint32_t)segment, 8U), most);
+	return MIN(32 * MIB, most);
 }
 
 /* `salt` is the directory's secret, so that a payload cannot be made to pass for a commit. */
@@ -75,6 +73,7 @@ enum record_kind {
 	RECORD_CHANGES = 2, /* See changes.h. */
 	RECORD_INDEX = 3,   /* A slot for each of a ledger's entries from `entry_id` on. */
 	RECORD_SEAL = 4,    /* Ends the segment. */
+	RECORD_PERMIT = 5,  /* The ledger's entries below `entry_id` may be dropped. */
 };
 
 struct record {
@@ -85,6 +84,13 @@ struct record {
 	uint64_t entry_id;
 	struct log_entry body; /* Other kinds than entries use only `bytes` and `len`. */
 };
+
+static inline bool record_is_entry(const struct record *record, uint64_t ledger_id,
+				   uint64_t entry_id)
+{
+	return record->kind == RECORD_ENTRY && !record->flags && record->ledger_id == ledger_id &&
+	       record->entry_id == entry_id;
+}
 
 static inline uint32_t record_size(uint32_t body_len)
 {
@@ -151,6 +157,12 @@ struct extent {
 static inline uint64_t extent_end(const struct extent *extent)
 {
 	return extent->first_entry + extent->count;
+}
+
+static inline bool extent_is_plausible(const struct extent *extent)
+{
+	return extent->count && extent->slots_offset + (uint64_t)extent->count * INDEX_SLOT_BYTES <=
+					2 * SEGMENT_BYTES_MAX;
 }
 
 /* Its entries from `entry_id` on, which is one of them, with an even share of its bytes. */

@@ -31,6 +31,9 @@ struct local_log {
 	uint64_t slotted_bytes;   /* Of those entries' bodies. */
 	struct scratch slot_sums; /* `slotted_bytes` after each SLOTS_PER_SUM of them. */
 	uint64_t trim_below;
+	uint64_t written_trim_below;
+	bool has_uncovered_permit;
+	bool is_locating;
 
 	struct scratch changes; /* In records that no checkpoint covers. */
 	uint64_t ticket;        /* Counts changes to cursors and notes. */
@@ -45,7 +48,7 @@ struct local_log {
 	struct cds_list_head fetches;
 	unsigned fetch_count;
 
-	struct cds_list_head in_open, in_segment, in_unsaved, in_advanced, in_trimmable;
+	struct cds_list_head in_open, in_segment, in_unsaved, in_advanced, in_trimmable, in_sweep;
 };
 
 /* How far a log is durable once a commit is. */
@@ -64,6 +67,7 @@ struct local_store {
 	struct writer writer;
 	struct read_cache cache;
 	unsigned log_count;
+	uint64_t now_us; /* Of the last poll or flush. */
 
 	struct fifo marks;
 	uint64_t marks_retired;
@@ -76,6 +80,8 @@ struct local_store {
 	struct cds_list_head unsaved;    /* With changes that are in no record. */
 	struct cds_list_head syncing;    /* The same, and somebody waits for them. */
 	struct cds_list_head trimmable;
+	struct cds_list_head awaiting_sweep, sweeping;
+	uint64_t sweep_us; /* When the first become the second; TIME_NEVER until a flush. */
 
 	struct cds_list_head held_requests; /* Each until its `after_commit` is durable. */
 
@@ -140,14 +146,27 @@ void local_log_write_changes(struct local_log *log, struct scratch *changes);
 
 /* Follows the record that completes every change up to `ticket`. */
 void local_log_changes_written(struct local_log *log);
-void local_log_trim(struct log *base, uint64_t below);
-void local_log_drop_trimmed(struct local_log *log);
+void local_log_write_permit(struct local_log *log);
+
+/* Of all but its newest entries. Lends the checkpoint until the next poll. */
+struct checkpoint *local_log_checkpoint_changes(struct local_log *log);
 void local_log_write_last_checkpoint(struct local_log *log);
-void local_store_seal_segment(struct local_store *store);
+void local_store_seal_segment(struct local_store *store, bool is_full);
+
+/* log_trim.c */
+void local_log_trim(struct log *base, uint64_t below);
+
+/* Call when its cursors, its permit or its extents have changed. */
+void local_log_consider_trimming(struct local_log *log);
+uint64_t local_log_end_of_unneeded(const struct local_log *log);
+bool local_store_has_trims_due(const struct local_store *store);
+void local_store_trim_logs(struct local_store *store);
+void local_store_plan_sweep(struct local_store *store);
 
 /* log_read.c */
 uint64_t local_log_bytes_from(struct log *base, uint64_t entry_id);
 int local_log_peek(struct log *base, uint64_t entry_id, struct log_entry *entry);
 void local_log_cancel_fetches(struct local_log *log);
+void local_log_entry_located(struct local_log *log, const struct storage_request *reply);
 void local_store_start_fetches(struct local_store *store);
 void local_store_deliver_fetches(struct local_store *store);

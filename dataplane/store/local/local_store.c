@@ -17,7 +17,7 @@ static struct log *open_log(struct log_store *base, uint64_t ledger_id, uint64_t
 	struct storage_request *request = storage_request_create(STORAGE_OPEN_LOG, ledger_id, log);
 	struct cds_list_head *lists[] = { &log->unsaved_notes, &log->fetches,    &log->in_open,
 					  &log->in_segment,    &log->in_unsaved, &log->in_advanced,
-					  &log->in_trimmable };
+					  &log->in_trimmable,  &log->in_sweep };
 
 	for (size_t i = 0; i < ARRAY_LEN(lists); i++)
 		CDS_INIT_LIST_HEAD(lists[i]);
@@ -42,6 +42,7 @@ static void leave_service(struct local_log *log, enum log_state state)
 	list_leave(&log->in_unsaved);
 	list_leave(&log->in_advanced);
 	list_leave(&log->in_trimmable);
+	list_leave(&log->in_sweep);
 }
 
 static void fail_log(struct local_log *log, int error)
@@ -69,6 +70,8 @@ static void finish_opening(struct local_store *store, struct storage_request *re
 	log->log.durable_end = log->log.next_entry = loaded->end_entry;
 	log->extents = loaded->extents;
 	loaded->extents = FIFO_OF(struct log_extent);
+	for (uint32_t i = 0; i < log->extents.count; i++)
+		log_extent_at(log, i)->ripe_us += store->now_us;
 	state_move(&log->log, &loaded->state);
 	cds_list_add_tail(&log->in_open, &store->open);
 	log->listener->opened(log->owner);
@@ -116,6 +119,9 @@ static void take_reply(struct local_store *store, struct storage_request *reply,
 	case STORAGE_OPEN_SEGMENT:
 		read_cache_file_opened(&store->cache, reply, now_us);
 		break;
+	case STORAGE_LOCATE_ENTRY:
+		local_log_entry_located(reply->owner, reply);
+		break;
 	case STORAGE_CLOSE_SEGMENT:
 	case STORAGE_FREE_STATE:
 		break;
@@ -162,7 +168,9 @@ static void announce_durable(struct local_store *store)
 		if (log->state != LOG_OPEN)
 			continue;
 		list_join_once(&advanced, &log->in_advanced);
-		local_log_trim(&log->log, log->trim_below);
+		/* Otherwise saving the changes will. */
+		if (!list_is_member(&log->in_unsaved))
+			local_log_consider_trimming(log);
 	}
 	while ((log = LIST_POP(&advanced, struct local_log, in_advanced)))
 		log->listener->advanced(log->owner);
@@ -204,7 +212,7 @@ static bool has_unannounced_failure(struct local_store *store)
 static bool has_calls_to_make(struct local_store *store)
 {
 	return has_unannounced_failure(store) || can_release_request(store) ||
-	       !list_is_empty(&store->trimmable) || !list_is_empty(&store->cache.woken);
+	       local_store_has_trims_due(store) || !list_is_empty(&store->cache.woken);
 }
 
 static bool poll_store(struct log_store *base, uint64_t now_us)
@@ -212,13 +220,13 @@ static bool poll_store(struct log_store *base, uint64_t now_us)
 	struct local_store *store = local_store_of(base);
 	struct local_log *log;
 
+	store->now_us = now_us;
 	if (!collect_finished_work(store, now_us) && !has_calls_to_make(store))
 		return false;
 	announce_durable(store);
 	while (store->writer.error && (log = LIST_POP(&store->open, struct local_log, in_open)))
 		fail_log(log, store->writer.error);
-	while ((log = LIST_POP(&store->trimmable, struct local_log, in_trimmable)))
-		local_log_drop_trimmed(log);
+	local_store_trim_logs(store);
 	while (can_release_request(store))
 		release_request(store,
 				LIST_POP(&store->held_requests, struct storage_request, in_queue));
@@ -249,7 +257,11 @@ static bool flush_store(struct log_store *base, uint64_t now_us)
 	struct local_store *store = local_store_of(base);
 	struct disk *disk = store->config.disk;
 
+	store->now_us = now_us;
 	save_due_acks(store, now_us);
+	if (UNLIKELY(writer_should_roll_over(&store->writer)))
+		local_store_seal_segment(store, false);
+	local_store_plan_sweep(store);
 	writer_flush(&store->writer, now_us);
 	local_store_start_fetches(store);
 	if (now_us >= store->cache.sweep_us)
@@ -263,6 +275,7 @@ static bool needs_flush(struct local_store *store)
 {
 	return storage_link_can_flush(&store->link) || !list_is_empty(&store->syncing) ||
 	       (!list_is_empty(&store->unsaved) && store->save_acks_us == TIME_NEVER) ||
+	       (!list_is_empty(&store->awaiting_sweep) && store->sweep_us == TIME_NEVER) ||
 	       (!list_is_empty(&store->queued_fetches) && !store->fetches_are_blocked);
 }
 
@@ -274,6 +287,7 @@ static void plan_sleep(struct log_store *base, struct sleep_plan *plan)
 	if (has_calls_to_make(store) || needs_flush(store) || storage_link_has_reply(&store->link))
 		sleep_plan_wake_by(plan, plan->now_us);
 	sleep_plan_wake_by(plan, store->save_acks_us);
+	sleep_plan_wake_by(plan, store->sweep_us);
 	sleep_plan_wake_by(plan, store->cache.sweep_us);
 	sleep_plan_wake_by(plan, writer_deadline_us(&store->writer));
 	disk->ops->plan_sleep(disk, plan);
@@ -308,10 +322,11 @@ struct log_store *local_store_create(const struct local_store_config *config)
 		.close = close_log,
 	};
 	struct local_store *store = HEAP_NEW(struct local_store);
-	struct cds_list_head *lists[] = { &store->link.unsent,   &store->open,
-					  &store->in_segment,    &store->unsaved,
-					  &store->syncing,       &store->trimmable,
-					  &store->held_requests, &store->queued_fetches };
+	struct cds_list_head *lists[] = { &store->link.unsent,    &store->open,
+					  &store->in_segment,     &store->unsaved,
+					  &store->syncing,        &store->trimmable,
+					  &store->held_requests,  &store->queued_fetches,
+					  &store->awaiting_sweep, &store->sweeping };
 
 	for (size_t i = 0; i < ARRAY_LEN(lists); i++)
 		CDS_INIT_LIST_HEAD(lists[i]);
@@ -319,7 +334,7 @@ struct log_store *local_store_create(const struct local_store_config *config)
 	store->config = *config;
 	store->link.rings = config->rings;
 	store->marks = FIFO_OF(struct mark);
-	store->save_acks_us = TIME_NEVER;
+	store->save_acks_us = store->sweep_us = TIME_NEVER;
 	writer_init(&store->writer, &store->config, &store->link, &store->counters);
 	read_cache_init(&store->cache, &store->config, &store->link, &store->counters);
 	return &store->store;
@@ -332,7 +347,7 @@ void local_store_stop(struct log_store *base)
 	ASSERT(!store->log_count);
 	store->writer.wants_files = false;
 	if (!store->writer.error && !writer_segment_is_empty(&store->writer))
-		local_store_seal_segment(store);
+		local_store_seal_segment(store, false);
 }
 
 bool local_store_has_stopped(struct log_store *base)

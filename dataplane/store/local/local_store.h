@@ -15,6 +15,7 @@ struct local_store_config {
 	uint64_t salt;
 	uint32_t stream; /* Never used before. */
 	size_t segment_bytes;
+	uint64_t rollover_us; /* See struct storage_config. */
 	size_t tail_cache_bytes;
 	size_t read_cache_bytes;
 };

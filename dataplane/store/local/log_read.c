@@ -2,6 +2,9 @@
  * Finds an entry: its extent, its index slot, then its record. Slot and record each come from the
  * tail cache or the read cache. A slot is not checksummed when it is read, because the record that
  * it points to must prove to be the entry wanted.
+ *
+ * An extent may name a segment that has been rewritten and deleted. Its file then fails to open
+ * with -ESTALE, and the storage thread is asked where the entry is now.
  */
 #include <errno.h>
 
@@ -33,6 +36,12 @@ struct fetch {
 	struct local_log *log;
 	struct search search;
 	struct read_buffer *pinned;
+	enum {
+		PLACE_IS_TRUSTED,
+		PLACE_IS_STALE,
+		PLACE_IS_AWAITED, /* It is in no queue until the log's request is answered. */
+		PLACE_IS_LOST,    /* The catalogue names the same missing segment. */
+	} place;
 };
 
 static struct log_extent *find_extent(struct local_log *log, uint64_t entry_id)
@@ -254,8 +263,7 @@ static bool decode_entry(struct local_log *log, const struct search *search, con
 	} else {
 		record_decode_trusted(bytes, record);
 	}
-	return record->kind == RECORD_ENTRY && !record->flags &&
-	       record->ledger_id == log->ledger_id && record->entry_id == search->entry_id;
+	return record_is_entry(record, log->ledger_id, search->entry_id);
 }
 
 int local_log_peek(struct log *base, uint64_t entry_id, struct log_entry *entry)
@@ -268,15 +276,15 @@ int local_log_peek(struct log *base, uint64_t entry_id, struct log_entry *entry)
 
 	ASSERT(log->state == LOG_OPEN);
 	ASSERT(entry_id >= base->first_entry && entry_id < base->durable_end);
-	struct search search =
-		fetched && fetched->log == log && fetched->search.entry_id == entry_id
-			? fetched->search
-			: begin_search(log, entry_id);
-	int err = find_record(store, &search, &bytes);
+	bool was_fetched = fetched && fetched->log == log && fetched->search.entry_id == entry_id;
+	struct search search = was_fetched ? fetched->search : begin_search(log, entry_id);
+	int err = was_fetched && fetched->place == PLACE_IS_LOST
+			  ? -ENOENT
+			  : find_record(store, &search, &bytes);
 
-	if (err == -EAGAIN) {
+	if (UNLIKELY(err == -EAGAIN || err == -ESTALE)) {
 		queue_fetch(log, &search);
-		return err;
+		return -EAGAIN;
 	}
 	if (err || !decode_entry(log, &search, bytes, &record))
 		return report_unreadable(log, &search, err ? err : -EBADMSG);
@@ -298,16 +306,23 @@ static void hold(struct local_store *store, struct fetch *fetch, struct read_buf
 	fetch->pinned = buffer;
 }
 
-/* Returns whether a peek would now succeed or fail for good, and pins what it would use. */
+static bool is_trimmed(const struct fetch *fetch)
+{
+	return fetch->search.entry_id < fetch->log->log.first_entry;
+}
+
+/* Returns whether nothing more need be loaded, and pins what a peek would use. */
 static bool advance(struct local_store *store, struct fetch *fetch)
 {
 	const uint8_t *bytes;
 
 	/* A trimmed entry's segment may be gone. The owner is woken to notice. */
-	if (fetch->search.entry_id < fetch->log->log.first_entry)
+	if (is_trimmed(fetch) || fetch->place != PLACE_IS_TRUSTED)
 		return true;
 	int err = find_record(store, &fetch->search, &bytes);
 
+	if (err == -ESTALE)
+		fetch->place = PLACE_IS_STALE;
 	hold(store, fetch, fetch->search.buffer);
 	return err != -EAGAIN;
 }
@@ -343,6 +358,60 @@ static void free_fetch(struct local_store *store, struct fetch *fetch)
 	free(fetch);
 }
 
+static void relocate(struct local_store *store, struct fetch *fetch)
+{
+	struct local_log *log = fetch->log;
+	struct search search = begin_search(log, fetch->search.entry_id);
+
+	hold(store, fetch, NULL);
+	if (search.span.segment != fetch->search.span.segment) {
+		fetch->search = search;
+		fetch->place = PLACE_IS_TRUSTED;
+		cds_list_add_tail(&fetch->in_queue, &store->queued_fetches);
+		return;
+	}
+	fetch->place = PLACE_IS_AWAITED;
+	if (log->is_locating)
+		return;
+	struct storage_request *request =
+		storage_request_create(STORAGE_LOCATE_ENTRY, log->ledger_id, log);
+
+	request->entry_id = search.entry_id;
+	log->is_locating = true;
+	storage_link_send(&store->link, request);
+}
+
+/* The catalogue's extent ends where the log's does, and is not trimmed further. */
+static bool move_extent(struct local_log *log, const struct extent *located)
+{
+	if (!located->count || extent_end(located) <= log->log.first_entry)
+		return false;
+	struct extent *extent = &find_extent(log, extent_end(located) - 1)->extent;
+
+	if (extent->segment == located->segment)
+		return false;
+	extent->segment = located->segment;
+	extent->slots_offset = extent_from(located, extent->first_entry).slots_offset;
+	store_of_log(log)->counters.log_extents_relocated++;
+	return true;
+}
+
+void local_log_entry_located(struct local_log *log, const struct storage_request *reply)
+{
+	bool has_moved = log->state == LOG_OPEN && move_extent(log, &reply->located);
+	struct fetch *fetch;
+
+	log->is_locating = false;
+	cds_list_for_each_entry (fetch, &log->fetches, in_log) {
+		if (fetch->place != PLACE_IS_AWAITED)
+			continue;
+		fetch->place = !has_moved && fetch->search.entry_id == reply->entry_id
+				       ? PLACE_IS_LOST
+				       : PLACE_IS_STALE;
+		cds_list_add_tail(&fetch->in_queue, &store_of_log(log)->cache.woken);
+	}
+}
+
 void local_store_deliver_fetches(struct local_store *store)
 {
 	struct fetch *fetch;
@@ -353,6 +422,10 @@ void local_store_deliver_fetches(struct local_store *store)
 		if (!advance(store, fetch)) {
 			cds_list_add_tail(&fetch->in_queue, fetch->pinned ? &fetch->pinned->waiters
 									  : &store->queued_fetches);
+			continue;
+		}
+		if (fetch->place == PLACE_IS_STALE && !is_trimmed(fetch)) {
+			relocate(store, fetch);
 			continue;
 		}
 		cds_list_del(&fetch->in_log);

@@ -12,8 +12,8 @@ static void hold_until_durable(struct local_store *store, struct storage_request
 	cds_list_add_tail(&request->in_queue, &store->held_requests);
 }
 
-static struct storage_request *checkpoint_changes(struct local_log *log,
-						  enum storage_request_kind kind)
+static struct storage_request *begin_checkpoint(struct local_log *log,
+						enum storage_request_kind kind)
 {
 	struct local_store *store = store_of_log(log);
 	struct storage_request *request = storage_request_create(kind, log->ledger_id, log);
@@ -22,7 +22,18 @@ static struct storage_request *checkpoint_changes(struct local_log *log,
 	request->checkpoint.covered_segment = store->writer.segment;
 	request->checkpoint.covered_offset = store->writer.offset;
 	request->checkpoint.changes = scratch_take(&log->changes);
+	request->checkpoint.has_permit = log->has_uncovered_permit;
+	request->checkpoint.permitted_end = log->written_trim_below;
+	log->has_uncovered_permit = false;
 	return request;
+}
+
+struct checkpoint *local_log_checkpoint_changes(struct local_log *log)
+{
+	struct storage_request *request = begin_checkpoint(log, STORAGE_CHECKPOINT_LOG);
+
+	hold_until_durable(store_of_log(log), request);
+	return &request->checkpoint;
 }
 
 static struct extent write_index(struct local_log *log)
@@ -50,7 +61,7 @@ static struct extent write_index(struct local_log *log)
 	uint64_t bytes_before = extent_bytes_end(log);
 
 	*(struct log_extent *)fifo_push(&log->extents) =
-		(struct log_extent){ extent, bytes_before };
+		(struct log_extent){ extent, bytes_before, TIME_NEVER };
 	return extent;
 }
 
@@ -58,7 +69,7 @@ static struct extent write_index(struct local_log *log)
 static struct checkpoint *checkpoint_all_records(struct local_log *log,
 						 enum storage_request_kind kind)
 {
-	struct storage_request *request = checkpoint_changes(log, kind);
+	struct storage_request *request = begin_checkpoint(log, kind);
 
 	if (log->slots.len) {
 		request->checkpoint.added = write_index(log);
@@ -71,13 +82,20 @@ static struct checkpoint *checkpoint_all_records(struct local_log *log,
 	return &request->checkpoint;
 }
 
-static void consider_trimming(struct local_log *log)
+/* Of its extents in the segment that is being sealed. */
+static void set_ripe_time(struct local_log *log, uint64_t ripe_us)
 {
-	if (log->extents.count && log->trim_below >= extent_end(fifo_at(&log->extents, 0)))
-		list_join_once(&store_of_log(log)->trimmable, &log->in_trimmable);
+	for (uint32_t i = log->extents.count; i--;) {
+		struct log_extent *kept = log_extent_at(log, i);
+
+		if (kept->extent.segment != store_of_log(log)->writer.segment)
+			break;
+		kept->ripe_us = ripe_us;
+	}
+	local_log_consider_trimming(log);
 }
 
-void local_store_seal_segment(struct local_store *store)
+void local_store_seal_segment(struct local_store *store, bool is_full)
 {
 	struct storage_request *seal =
 		storage_request_create(STORAGE_SEAL_SEGMENT, store->writer.segment, NULL);
@@ -87,8 +105,9 @@ void local_store_seal_segment(struct local_store *store)
 		checkpoint_all_records(log, STORAGE_CHECKPOINT_LOG);
 	/* A log that was reopened may have an extent here, and no record since. */
 	cds_list_for_each_entry (log, &store->open, in_open)
-		consider_trimming(log);
-	seal->len = writer_seal(&store->writer);
+		set_ripe_time(log, is_full ? 0 : store->now_us + store->config.rollover_us);
+	seal->is_full = is_full;
+	seal->len = writer_seal(&store->writer, is_full);
 	hold_until_durable(store, seal);
 }
 
@@ -104,7 +123,7 @@ static uint32_t write_record(struct local_log *log, const struct record *record)
 
 	if (UNLIKELY(store->writer.offset + needed > store->writer.segment_bytes) &&
 	    !writer_segment_is_empty(&store->writer))
-		local_store_seal_segment(store);
+		local_store_seal_segment(store, true);
 	list_join_once(&store->in_segment, &log->in_segment);
 	log->has_written = true;
 	return writer_add(&store->writer, record);
@@ -163,84 +182,37 @@ void local_log_write_changes(struct local_log *log, struct scratch *changes)
 	scratch_append(&log->changes, changes->bytes, changes->len);
 	scratch_clear(changes);
 	if (log->changes.len >= UNCOVERED_CHANGES_MAX)
-		hold_until_durable(store_of_log(log),
-				   checkpoint_changes(log, STORAGE_CHECKPOINT_LOG));
+		local_log_checkpoint_changes(log);
 }
 
 void local_log_changes_written(struct local_log *log)
 {
 	log->written_ticket = log->ticket;
 	update_mark(log);
-	consider_trimming(log);
+	local_log_consider_trimming(log);
 }
 
-void local_log_trim(struct log *base, uint64_t below)
+void local_log_write_permit(struct local_log *log)
 {
-	struct local_log *log = local_log_of(base);
-
-	log->trim_below = below;
-	/* Otherwise saving the acknowledgments will, so that a call per ack stays cheap. */
-	if (log->state == LOG_OPEN && !list_is_member(&log->in_unsaved))
-		consider_trimming(log);
+	write_record(log, &(struct record){ .kind = RECORD_PERMIT,
+					    .ledger_id = log->ledger_id,
+					    .epoch = log->epoch,
+					    .entry_id = log->trim_below });
+	log->written_trim_below = log->trim_below;
+	log->has_uncovered_permit = true;
 }
 
-static uint64_t end_of_unneeded(struct local_log *log)
-{
-	uint64_t below = MIN(log->trim_below, log->log.next_entry);
-	struct log_cursor *cursor;
-
-	cds_list_for_each_entry (cursor, &log->log.cursors, in_log)
-		below = MIN(below, range_set_next_absent(&cursor->acked, log->log.first_entry));
-	return below;
-}
-
-/* Dropping one from the segment that is being written would free nothing. */
-static uint32_t count_droppable_extents(struct local_log *log)
-{
-	uint64_t below = MIN(end_of_unneeded(log), log->log.durable_end);
-	uint32_t count = 0;
-
-	for (; count < log->extents.count; count++) {
-		const struct extent *extent = fifo_at(&log->extents, count);
-
-		if (extent_end(extent) > below ||
-		    extent->segment == store_of_log(log)->writer.segment)
-			break;
-	}
-	return count;
-}
-
-void local_log_drop_trimmed(struct local_log *log)
-{
-	struct local_store *store = store_of_log(log);
-	uint32_t count = count_droppable_extents(log);
-
-	if (!count)
-		return;
-	/* The acknowledgments that allow the drop must not be lost if the drop is kept. */
-	local_log_save_changes(log);
-	struct storage_request *request = checkpoint_changes(log, STORAGE_CHECKPOINT_LOG);
-
-	while (count--) {
-		struct extent *oldest = fifo_at(&log->extents, 0);
-
-		*(struct extent *)fifo_push(&request->checkpoint.trimmed) = *oldest;
-		log->log.first_entry = extent_end(oldest);
-		store->counters.log_entries_trimmed += oldest->count;
-		fifo_pop(&log->extents);
-	}
-	hold_until_durable(store, request);
-}
-
+/* The storage thread trims a closed log. The checkpoint brings it the permit, without a record. */
 void local_log_write_last_checkpoint(struct local_log *log)
 {
-	if (!store_of_log(log)->writer.error) {
-		local_log_save_changes(log);
-		local_log_drop_trimmed(log);
-	}
-	struct checkpoint *checkpoint = checkpoint_all_records(log, STORAGE_CLOSE_LOG);
-	uint64_t below = end_of_unneeded(log);
+	uint64_t below = local_log_end_of_unneeded(log);
+	bool had_permit = log->written_trim_below;
 
-	if (log->extents.count && extent_end(fifo_at(&log->extents, 0)) <= below)
-		checkpoint->released_end = below;
+	log->trim_below = log->written_trim_below;
+	if (!store_of_log(log)->writer.error)
+		local_log_save_changes(log);
+	struct checkpoint *checkpoint = checkpoint_all_records(log, STORAGE_CLOSE_LOG);
+
+	checkpoint->permitted_end = below > log->log.first_entry ? below : 0;
+	checkpoint->has_permit |= had_permit || checkpoint->permitted_end;
 }

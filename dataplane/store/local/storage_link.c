@@ -11,7 +11,6 @@ struct storage_request *storage_request_create(enum storage_request_kind kind, u
 	request->kind = kind;
 	request->id = id;
 	request->owner = owner;
-	request->checkpoint.trimmed = FIFO_OF(struct extent);
 	request->loaded.extents = FIFO_OF(struct log_extent);
 	state_init(&request->loaded.state);
 	return request;
@@ -20,7 +19,6 @@ struct storage_request *storage_request_create(enum storage_request_kind kind, u
 void storage_request_free(struct storage_request *request)
 {
 	scratch_clear(&request->checkpoint.changes);
-	fifo_clear(&request->checkpoint.trimmed);
 	fifo_clear(&request->loaded.extents);
 	state_clear(&request->loaded.state);
 	free(request);

@@ -15,25 +15,34 @@
 
 struct rte_ring;
 
+/* How often shards and the storage thread look for space that nothing announces. */
+static inline uint64_t reclaim_interval_us(uint64_t rollover_us)
+{
+	const uint64_t longest = 10 * SECOND_US;
+
+	return rollover_us ? MIN(rollover_us / 4, longest) : longest;
+}
+
 /* What the catalogue is to learn about a ledger. All that it describes is durable. */
 struct checkpoint {
 	uint64_t epoch;
-	/* The epoch's records of changes before this place are covered. */
+	/* The epoch's changes and permits before this place are covered. */
 	uint64_t covered_segment;
 	uint32_t covered_offset;
 	struct scratch changes;
 	struct extent added;   /* None if its count is 0. */
 	uint64_t messages;     /* In all entries up to the end of `added`. */
 	uint64_t last_time_ms; /* Of its last entry. */
-	struct fifo trimmed;   /* Of the oldest extents. */
-	/* On closing: entries below it may be dropped once `covered_segment` is sealed. */
-	uint64_t released_end;
+	uint64_t trimmed_end;  /* Entries below it are dropped. */
+	bool has_permit;
+	uint64_t permitted_end; /* What may be dropped while the ledger is not open. */
 };
 
 /* An extent of an open log. */
 struct log_extent {
 	struct extent extent;
 	uint64_t bytes_before; /* Only the differences within a log mean anything. */
+	uint64_t ripe_us;      /* It is not dropped before this. */
 };
 
 /* What the catalogue knows. */
@@ -43,7 +52,7 @@ struct loaded_log {
 	uint64_t end_entry;
 	uint64_t messages;
 	uint64_t last_time_ms;
-	struct fifo extents; /* Of `struct log_extent`. */
+	struct fifo extents; /* Of `struct log_extent`, whose times count from now. */
 	struct log state;
 };
 
@@ -53,10 +62,13 @@ enum storage_request_kind {
 	STORAGE_CLOSE_LOG, /* With a last checkpoint. */
 	/* Closes a log with records that no checkpoint covers. Only recovery can open it again. */
 	STORAGE_ABANDON_LOG,
-	STORAGE_PREPARE_SEGMENT, /* Lends `fd` until the seal. */
+	STORAGE_PREPARE_SEGMENT, /* Of `len` bytes. Lends `fd` until the seal. */
 	STORAGE_SEAL_SEGMENT,    /* Earlier checkpoints cover all that it holds. */
-	STORAGE_OPEN_SEGMENT,    /* Lends `fd` for reading; `len` is 0 unless it is sealed. */
+	/* Fails with -ESTALE if it has been reclaimed. */
+	STORAGE_OPEN_SEGMENT, /* Lends `fd` for reading; `len` is 0 unless it is sealed. */
 	STORAGE_CLOSE_SEGMENT,
+	/* Where is `entry_id` now? The count of `located` is 0 if it has been dropped. */
+	STORAGE_LOCATE_ENTRY,
 	STORAGE_FREE_STATE, /* `loaded.state` is too large to free on a poll core. */
 };
 
@@ -69,6 +81,9 @@ struct storage_request {
 	uint32_t len;
 	bool is_retry; /* The last attempt failed, which was logged. */
 	bool may_pass; /* `error` is a shortage, and nothing was lost. */
+	bool is_full;  /* Why the segment is sealed. */
+	uint64_t entry_id;
+	struct extent located;
 	struct checkpoint checkpoint;
 	struct loaded_log loaded;
 	/* For the shard alone. */

@@ -40,13 +40,14 @@ void writer_init(struct writer *writer, const struct local_store_config *config,
 		.counters = counters,
 		.segment = segment,
 		.generation = segment_generation(config->salt, segment),
-		.segment_bytes = segment_planned_bytes(segment, config->segment_bytes),
+		.segment_bytes = segment_first_bytes(config->segment_bytes),
 		.offset = DISK_BLOCK,
 		.commits = FIFO_OF(struct commit),
 		.durable_segment = segment,
 		.durable_offset = DISK_BLOCK,
 		.witness_us = TIME_NEVER,
 		.retry_us = TIME_NEVER,
+		.rollover_us = TIME_NEVER,
 		.give_up_us = TIME_NEVER,
 		.files = FIFO_OF(int),
 		.chunks = FIFO_OF(struct chunk),
@@ -154,15 +155,32 @@ uint32_t writer_add(struct writer *writer, const struct record *record)
 	return offset;
 }
 
-uint32_t writer_seal(struct writer *writer)
+static size_t plan_successor(struct writer *writer)
+{
+	size_t most = writer->config->segment_bytes;
+
+	if (!writer->successor_bytes)
+		writer->successor_bytes = writer->is_rolling_over
+						  ? segment_first_bytes(most)
+						  : MIN(2 * writer->segment_bytes, most);
+	return writer->successor_bytes;
+}
+
+uint32_t writer_seal(struct writer *writer, bool is_full)
 {
 	writer_add(writer, &(struct record){ .kind = RECORD_SEAL });
 	end_commit(writer, true);
 	uint32_t len = writer->offset;
 
 	writer->segment++;
-	writer->segment_bytes =
-		segment_planned_bytes(writer->segment, writer->config->segment_bytes);
+	writer->segment_bytes = plan_successor(writer);
+	writer->successor_bytes = 0;
+	writer->last_was_full = is_full;
+	writer->rollover_us = TIME_NEVER;
+	/* A shard that has gone quiet gives back the large file that it had ready, too. */
+	writer->is_rolling_over =
+		!is_full &&
+		writer->segment_bytes > segment_first_bytes(writer->config->segment_bytes);
 	writer->generation = segment_generation(writer->config->salt, writer->segment);
 	writer->offset = DISK_BLOCK;
 	writer->chunk = (struct chunk){ 0 };
@@ -185,8 +203,8 @@ static bool needs_file(const struct writer *writer)
 		return false;
 
 	/* A quiet shard holds one file; a busy one has the next one ready. */
-	bool is_busy = writer->offset > writer->segment_bytes / 4 ||
-		       writer->segment != segment_first_of_stream(writer->config->stream);
+	bool is_busy = writer->offset > writer->segment_bytes / 4 || writer->last_was_full ||
+		       writer->is_rolling_over;
 
 	return writer->durable_segment + writer->files.count <= writer->segment + is_busy;
 }
@@ -216,6 +234,8 @@ static void ask_for_file(struct writer *writer)
 	struct storage_request *request = storage_request_create(
 		STORAGE_PREPARE_SEGMENT, writer->durable_segment + writer->files.count, NULL);
 
+	request->len =
+		request->id > writer->segment ? plan_successor(writer) : writer->segment_bytes;
 	request->is_retry = writer->was_refused;
 	writer->preparing = true;
 	storage_link_send(writer->link, request);
@@ -259,6 +279,19 @@ static void start_write(struct writer *writer, struct commit *commit)
 	disk->ops->start(disk, &writer->writes[place]);
 }
 
+static void time_rollover(struct writer *writer, uint64_t now_us)
+{
+	if (now_us >= writer->rollover_us) {
+		writer->is_rolling_over = true;
+		writer->rollover_us = TIME_NEVER;
+		/* Once a period, ask again for a file that no commit is waiting for. */
+		writer->was_refused &= !writer->files.count;
+	}
+	if (writer->rollover_us == TIME_NEVER && writer->config->rollover_us &&
+	    !writer_segment_is_empty(writer))
+		writer->rollover_us = now_us + writer->config->rollover_us;
+}
+
 void writer_flush(struct writer *writer, uint64_t now_us)
 {
 	struct commit *commit;
@@ -269,6 +302,7 @@ void writer_flush(struct writer *writer, uint64_t now_us)
 		begin_commit(writer, 0);
 	if (now_us >= writer->retry_us)
 		writer->retry_us = TIME_NEVER;
+	time_rollover(writer, now_us);
 	if (needs_file(writer))
 		ask_for_file(writer);
 	if (should_end_commit(writer))
@@ -281,9 +315,10 @@ uint64_t writer_deadline_us(const struct writer *writer)
 {
 	if (writer->error)
 		return TIME_NEVER;
-	if (needs_file(writer) || should_end_commit(writer) || next_to_write(writer))
+	if (needs_file(writer) || should_end_commit(writer) || next_to_write(writer) ||
+	    writer_should_roll_over(writer))
 		return 0;
-	return MIN(writer->witness_us, writer->retry_us);
+	return MIN(MIN(writer->witness_us, writer->retry_us), writer->rollover_us);
 }
 
 static bool oldest_chunk_is_durable(const struct writer *writer)

@@ -46,6 +46,10 @@ struct writer {
 	bool wants_files;
 	bool preparing;
 	bool was_refused;
+	size_t successor_bytes; /* 0 until the next segment's file is asked for. */
+	bool last_was_full;
+	bool is_rolling_over; /* The segment is to be sealed once the next has a file. */
+	uint64_t rollover_us;
 	uint64_t retry_us;   /* No file is asked for until then, unless it is TIME_NEVER. */
 	uint64_t give_up_us; /* TIME_NEVER unless commits wait for a file that was refused. */
 
@@ -65,7 +69,14 @@ void writer_destroy(struct writer *writer);
 uint32_t writer_add(struct writer *writer, const struct record *record);
 
 /* Ends the segment and moves to the next. Returns the length of the file. */
-uint32_t writer_seal(struct writer *writer);
+uint32_t writer_seal(struct writer *writer, bool is_full);
+
+/* Whether the segment has had its time, and can be sealed without holding up a commit. */
+static inline bool writer_should_roll_over(const struct writer *writer)
+{
+	return writer->is_rolling_over && writer->wants_files && !writer->error &&
+	       writer->durable_segment + writer->files.count > writer->segment + 1;
+}
 
 static inline bool writer_segment_is_empty(const struct writer *writer)
 {

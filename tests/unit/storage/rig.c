@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -147,13 +146,21 @@ uint64_t rig_counter(struct rig *rig, const char *name)
 	return counter_probe_value(&probe);
 }
 
-unsigned rig_segment_files(struct rig *rig, unsigned index, struct path *path)
+glob_t rig_list_segment_files(struct rig *rig)
 {
 	struct path pattern;
 	glob_t found = { 0 };
 
 	snprintf(pattern.text, sizeof(pattern.text), "%s/segments/*", rig->directory);
-	unsigned count = glob(pattern.text, 0, NULL, &found) ? 0 : found.gl_pathc;
+	if (glob(pattern.text, 0, NULL, &found))
+		found.gl_pathc = 0;
+	return found;
+}
+
+unsigned rig_segment_files(struct rig *rig, unsigned index, struct path *path)
+{
+	glob_t found = rig_list_segment_files(rig);
+	unsigned count = found.gl_pathc;
 
 	if (path) {
 		assert_true(index < count);

@@ -1,6 +1,7 @@
 /* A data directory and its shards, all stepped by the test's thread on a clock of its own. */
 #pragma once
 
+#include <glob.h>
 #include <limits.h>
 
 #include "control/storage/storage.h"
@@ -71,6 +72,9 @@ uint64_t rig_counter(struct rig *rig, const char *name);
 struct path {
 	char text[PATH_MAX];
 };
+
+/* In order of name. The caller calls globfree(). */
+glob_t rig_list_segment_files(struct rig *rig);
 
 /* Returns the number of segment files, and the path of the one at `index` in order of name. */
 unsigned rig_segment_files(struct rig *rig, unsigned index, struct path *path);

@@ -1,6 +1,7 @@
 /* Random use of the store, compared with a plain model of what it has promised. */
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "dataplane/base/heap.h"
 #include "tests/unit/storage/rig.h"
@@ -47,6 +48,7 @@ struct log_model {
 struct model {
 	struct rig *rig;
 	uint64_t last_ledger_id;
+	uint64_t relocations;
 	struct log_model logs[LOGS];
 };
 
@@ -244,6 +246,23 @@ static void change_notes(struct model *model, struct log_model *log)
 	}
 }
 
+/* Gives the storage thread time to move entries, and then wants several of them at once. */
+static void read_after_a_pause(struct model *model, struct log_model *log)
+{
+	struct log *real = log->handle.log;
+	struct log_entry entry;
+
+	usleep(2000);
+	for (unsigned i = 0; i < 8 && real->first_entry < real->durable_end; i++) {
+		uint64_t id =
+			real->first_entry + below(model, real->durable_end - real->first_entry);
+
+		assert_int_not_equal(log_peek(real, id, &entry), -EIO);
+	}
+	if (below(model, 2))
+		check_entries(log, 0, ENTRIES_MAX);
+}
+
 static void replace_log(struct model *model, struct log_model *log)
 {
 	memset(log, 0, sizeof(*log));
@@ -280,10 +299,14 @@ static void restart(struct model *model)
 	else
 		for (size_t i = 0; i < LOGS; i++)
 			close_log(&model->logs[i]);
+	assert_int_equal(rig_counter(rig, "log_read_errors"), 0);
+	model->relocations += rig_counter(rig, "log_extents_relocated");
 	rig_stop(rig);
 	rig->config.segment_bytes = 64 * KIB << below(model, 4);
 	rig->config.tail_cache_bytes = below(model, 3) * 200 * KIB;
 	rig->config.read_cache_bytes = below(model, 3) * 600 * KIB;
+	/* So short that the storage thread, on the real clock, rewrites segments all the time. */
+	rig->config.rollover_us = below(model, 3) * MILLISECOND_US * (below(model, 4) ? 1 : 100);
 	rig_start(rig, 1 + below(model, RIG_SHARDS_MAX));
 	for (size_t i = 0; i < LOGS; i++)
 		open_and_check(model, &model->logs[i]);
@@ -301,6 +324,8 @@ static void take_step(struct model *model)
 		check_bytes(log);
 	} else if (choice < 600) {
 		change_cursor(model, log);
+	} else if (choice < 620) {
+		read_after_a_pause(model, log);
 	} else if (choice < 800) {
 		model->rig->now_us += below(model, 20 * MILLISECOND_US);
 		rig_step(model->rig);
@@ -342,6 +367,7 @@ static void run_model(struct rig *rig, unsigned steps)
 	assert_int_equal(storage_drop_logs(rig->storage, 0, UINT64_MAX, &rig->failure), 0);
 	rig_stop(rig);
 	assert_int_equal(rig_segment_files(rig, 0, NULL), 0);
+	print_message("%lu extents were relocated\n", model->relocations);
 	free(model);
 }
 

@@ -262,6 +262,7 @@ static _Noreturn void work_until_killed(struct rig *rig, struct promises *promis
 		for (unsigned j = 0; j < KILLED_LOGS; j++)
 			handle_append_numbered(&handles[j], random_below(&rig->random, 8),
 					       KILLED_LEN);
+		rig->now_us += random_below(&rig->random, 400);
 		handle_sync(handle);
 		promises->acked_end[i] = acked_end;
 		for (unsigned j = 0; j < KILLED_LOGS; j++)
@@ -306,6 +307,8 @@ static void every_promise_survives_sigkill(void **state)
 
 	/* RocksDB's threads outlive a database and not a fork, so this test runs first. */
 	rig->config.segment_bytes = 256 * KIB;
+	/* Segments are rewritten all the time, so kills fall in that too. */
+	rig->config.rollover_us = MILLISECOND_US;
 	for (unsigned run = 0; run < 12; run++)
 		kill_after(rig, promises, run % 2 ? 0 : 10 + random_below(&rig->random, 30));
 	open_killed_logs(rig, handles);

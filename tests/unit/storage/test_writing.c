@@ -296,7 +296,7 @@ static void times_never_fall(void **state)
 static void an_extent_row_has_its_last_time_and_its_bytes(void **state)
 {
 	struct rig *rig = *state;
-	struct row_key key = row_key(ROW_EXTENT, 2, 1, 0);
+	struct row_key key = row_key(ROW_EXTENT, 2, 1, 2);
 	struct handle handle;
 	void *value;
 	size_t len;
@@ -320,7 +320,7 @@ static void put_head_row(struct rig *rig, uint32_t header_len)
 {
 	struct catalogue *catalogue = storage_catalogue(rig->storage);
 	struct row_key key = row_key(ROW_LEDGER, 1, 1, 0);
-	uint8_t row[64] = { [63] = 0xff };
+	uint8_t row[76] = { [75] = 0xff };
 	struct catalogue_change change = { CATALOGUE_PUT,
 					   row_key_slice(&key),
 					   { row, sizeof(row) } };
@@ -335,11 +335,11 @@ static void a_head_row_may_have_a_longer_header(void **state)
 	struct handle handle;
 
 	rig_start(rig, 1);
-	put_head_row(rig, 55);
+	put_head_row(rig, 67);
 	expect_open_to_fail(rig, 0, 1, -EBADMSG);
-	put_head_row(rig, 65);
+	put_head_row(rig, 77);
 	expect_open_to_fail(rig, 0, 1, -EBADMSG);
-	put_head_row(rig, 64);
+	put_head_row(rig, 76);
 	handle_open(&handle, rig, 0, 1);
 	handle_close(&handle);
 	rig_stop(rig);

@@ -1,0 +1,177 @@
+#include "control/storage/reclaimer.h"
+
+#include <errno.h>
+
+#include "control/storage/permits.h"
+#include "control/storage/rewrite.h"
+
+/* A segment that is being drained has mostly gone by its second survey, without being copied. */
+#define SPARSE_SURVEYS 2
+#define IDLE_SPARE_SURVEYS 6
+
+/* A quiet shard leaves a small file at each rollover, and this many are merged. */
+#define SMALL_SEGMENTS_MAX 16
+
+/* They bound a rewrite's memory and its write to the catalogue, unless one source has more. */
+#define REWRITE_EXTENTS_MAX 65536
+
+/* A copy has a header and padding too, and must not count as sparse in turn. */
+static bool is_sparse(const struct segment *segment)
+{
+	return 2 * segment->live_bytes + 4 * DISK_BLOCK <= segment->sealed_len;
+}
+
+static bool is_small(const struct inventory *inventory, const struct segment *segment)
+{
+	return segment->sealed_len < segment_first_bytes(inventory->files.segment_bytes) / 8;
+}
+
+static bool may_be_rewritten(const struct segment *segment, uint64_t now_us)
+{
+	return segment->ripe_us <= now_us && !segment->is_forgotten &&
+	       !segment->cannot_be_rewritten;
+}
+
+static void survey(struct inventory *inventory, uint64_t now_us)
+{
+	struct segment *segment;
+
+	for (uint32_t at = 0; (segment = idmap_next_pointer(&inventory->segments, &at));) {
+		if (segment->ripe_us > now_us)
+			continue;
+		inventory_wake_waiting_ledgers(inventory, segment);
+		if (is_sparse(segment) && segment->sparse_surveys < SPARSE_SURVEYS)
+			segment->sparse_surveys++;
+	}
+	if (++inventory->files.idle_surveys >= IDLE_SPARE_SURVEYS)
+		segment_files_delete_spares(&inventory->files);
+}
+
+static int compare_live_bytes(const void *a, const void *b)
+{
+	uint64_t left = (*(struct segment *const *)a)->live_bytes;
+	uint64_t right = (*(struct segment *const *)b)->live_bytes;
+
+	return (left > right) - (left < right);
+}
+
+/* The cheapest to copy come first. */
+static struct fifo list_candidates(const struct inventory *inventory, uint64_t now_us)
+{
+	struct fifo candidates = FIFO_OF(struct segment *);
+	struct segment *segment;
+	unsigned small = 0;
+
+	for (uint32_t at = 0; (segment = idmap_next_pointer(&inventory->segments, &at));)
+		small += may_be_rewritten(segment, now_us) && is_small(inventory, segment);
+	for (uint32_t at = 0; (segment = idmap_next_pointer(&inventory->segments, &at));)
+		if (may_be_rewritten(segment, now_us) &&
+		    (segment->sparse_surveys == SPARSE_SURVEYS ||
+		     (small >= SMALL_SEGMENTS_MAX && is_small(inventory, segment))))
+			*(struct segment **)fifo_push(&candidates) = segment;
+	if (candidates.count)
+		qsort(fifo_at(&candidates, 0), candidates.count, sizeof(segment),
+		      compare_live_bytes);
+	return candidates;
+}
+
+/* Keeps the first candidates that fit one copy, which must not fill the disk under the shards. */
+static void keep_what_fits(const struct inventory *inventory, struct fifo *sources)
+{
+	uint64_t room = segment_files_free_bytes(&inventory->files) / 2;
+	uint64_t live_bytes = 0, file_bytes = 0, extents = 0;
+	bool has_sparse = false;
+	uint32_t count = 0;
+
+	for (; count < sources->count; count++) {
+		const struct segment *segment = *(struct segment **)fifo_at(sources, count);
+
+		live_bytes += segment->live_bytes;
+		/* Live bytes are an estimate, and offsets in the copy must fit 32 bits. */
+		file_bytes += segment->sealed_len;
+		extents += segment->extents;
+		if (live_bytes > room ||
+		    (count && (live_bytes > inventory->files.segment_bytes ||
+			       file_bytes > SEGMENT_BYTES_MAX || extents > REWRITE_EXTENTS_MAX)))
+			break;
+		has_sparse |= is_sparse(segment);
+	}
+	sources->count = has_sparse || count > 1 ? count : 0;
+}
+
+static bool has_target(struct reclaimer *reclaimer)
+{
+	struct failure failure;
+	uint32_t stream;
+
+	if (reclaimer->next_target)
+		return true;
+	if (inventory_add_stream(reclaimer->inventory, &stream, &failure))
+		warnings_add(&reclaimer->inventory->warnings, "%s", failure.text);
+	else
+		reclaimer->next_target = segment_first_of_stream(stream);
+	return reclaimer->next_target;
+}
+
+static void begin_rewrite(struct reclaimer *reclaimer, uint64_t now_us)
+{
+	struct inventory *inventory = reclaimer->inventory;
+	struct fifo sources = list_candidates(inventory, now_us);
+
+	if (sources.count)
+		keep_what_fits(inventory, &sources);
+	if (sources.count && has_target(reclaimer))
+		reclaimer->rewrite = rewrite_begin(inventory, sources, reclaimer->next_target++);
+	else
+		fifo_clear(&sources);
+}
+
+/* Returns whether it succeeded. */
+static bool end_rewrite(struct reclaimer *reclaimer)
+{
+	struct failure failure;
+	int err = rewrite_end(reclaimer->rewrite, &failure);
+
+	reclaimer->rewrite = NULL;
+	if (err == -EBADMSG || (err && !reclaimer->has_warned))
+		warnings_add(&reclaimer->inventory->warnings,
+			     "a sparse segment keeps its space: %s", failure.text);
+	reclaimer->has_warned = err && err != -EBADMSG;
+	return !err;
+}
+
+uint64_t reclaimer_step(struct reclaimer *reclaimer)
+{
+	struct inventory *inventory = reclaimer->inventory;
+	bool has_copied_all = reclaimer->rewrite && !rewrite_step(reclaimer->rewrite);
+	uint64_t now_us = clock_monotonic_us();
+
+	pthread_mutex_lock(reclaimer->lock);
+	/* After a failure the next try waits for a survey. */
+	bool may_rewrite = has_copied_all && end_rewrite(reclaimer);
+
+	if (now_us >= reclaimer->survey_us) {
+		reclaimer->survey_us = now_us + reclaim_interval_us(inventory->rollover_us);
+		survey(inventory, now_us);
+		may_rewrite = true;
+	}
+	if (!inventory->error && inventory->due_permits.count)
+		permits_use_due(inventory);
+	if (!inventory->error && may_rewrite && !reclaimer->rewrite)
+		begin_rewrite(reclaimer, now_us);
+	bool has_more = reclaimer->rewrite || (!inventory->error && inventory->due_permits.count);
+
+	pthread_mutex_unlock(reclaimer->lock);
+	return has_more ? now_us : reclaimer->survey_us;
+}
+
+void reclaimer_stop(struct reclaimer *reclaimer)
+{
+	pthread_mutex_lock(reclaimer->lock);
+	if (reclaimer->rewrite)
+		end_rewrite(reclaimer);
+	/* The last seals may have freed something. What is left waits for the next start. */
+	if (!reclaimer->inventory->error)
+		permits_use_due(reclaimer->inventory);
+	pthread_mutex_unlock(reclaimer->lock);
+}
