@@ -239,8 +239,8 @@ static inline uint64_t log_sync(struct log *log)
  * Permits the store to drop the entries below `below`; a later call replaces the permission. The
  * store drops them in its own time, and recent ones not at once, by raising `first_entry` inside
  * log_store_poll(). It never drops what a cursor has not acknowledged. The last permission holds
- * while the log is closed and after a crash, and ends when it is opened. A crash may lose it like
- * an acknowledgment, but keeps a lower one if it keeps any later append or change.
+ * while the log is closed and after a crash, and ends when it is opened. A crash that keeps a
+ * higher one keeps every earlier change. One that keeps a later append or change keeps a lower one.
  */
 static inline void log_trim(struct log *log, uint64_t below)
 {

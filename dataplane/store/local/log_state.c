@@ -58,16 +58,16 @@ void local_log_save_changes(struct local_log *log)
 	if (!list_is_member(&log->in_unsaved))
 		return;
 	list_leave(&log->in_unsaved);
+	if (log->ticket != log->written_ticket) {
+		/* Changes that undid each other leave an empty record, for the ticket to follow. */
+		if (!write_unsaved_acks(log) || !list_is_empty(&log->unsaved_notes))
+			write_unsaved_notes(log);
+		local_log_changes_written(log);
+	}
+	/* Last, since a note may be what made the entries unneeded. */
 	if (log->trim_below != log->written_trim_below)
 		local_log_write_permit(log);
-	if (log->ticket == log->written_ticket) {
-		local_log_consider_trimming(log);
-		return;
-	}
-	/* Changes that undid each other leave an empty record, for the ticket to follow. */
-	if (!write_unsaved_acks(log) || !list_is_empty(&log->unsaved_notes))
-		write_unsaved_notes(log);
-	local_log_changes_written(log);
+	local_log_consider_trimming(log);
 }
 
 static void defer_change(struct local_log *log)

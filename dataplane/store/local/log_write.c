@@ -209,7 +209,10 @@ void local_log_write_last_checkpoint(struct local_log *log)
 	bool had_permit = log->written_trim_below;
 
 	log->trim_below = log->written_trim_below;
-	if (!store_of_log(log)->writer.error)
+	/* After a failure, changes that the permit relies on are lost. */
+	if (store_of_log(log)->writer.error)
+		below = 0;
+	else
 		local_log_save_changes(log);
 	struct checkpoint *checkpoint = checkpoint_all_records(log, STORAGE_CLOSE_LOG);
 

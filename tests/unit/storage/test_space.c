@@ -346,6 +346,30 @@ static void a_crash_leaves_each_log_its_last_permit(void **state)
 	rig_stop(rig);
 }
 
+/* The note's write is torn or not by chance, so this takes several logs, a run each. */
+static void a_permit_never_outlives_the_note_before_it(void **state)
+{
+	struct rig *rig = *state;
+	struct handle handle;
+
+	rig->config.segment_bytes = 64 * KIB;
+	start(rig, 1, 0);
+	for (uint64_t id = 0; id < 6; id++) {
+		/* The notes do not fit the segment any more, and a permit would. */
+		open_and_append(&handle, rig, id, 30);
+		for (unsigned key = 0; key < 4; key++)
+			handle_set_note(&handle, key, entry_tag(LOG_NOTE_VALUE_MAX, 1));
+		log_trim(handle.log, 30);
+		log_sync(handle.log);
+		handle_crash(&handle, 0);
+		restart(rig, 1, 0);
+		handle_open(&handle, rig, 0, id);
+		assert_true(handle_note(&handle, 0) || !handle.log->first_entry);
+		handle_close(&handle);
+	}
+	rig_stop(rig);
+}
+
 static void a_compacted_ledger_is_dropped_with_its_own(void **state)
 {
 	struct rig *rig = *state;
@@ -377,6 +401,7 @@ int main(void)
 		RIG_TEST(a_restart_does_not_hurry_recent_entries),
 		RIG_TEST(a_closed_log_is_trimmed_once_its_segment_has_rolled_over),
 		RIG_TEST(a_crash_leaves_each_log_its_last_permit),
+		RIG_TEST(a_permit_never_outlives_the_note_before_it),
 		RIG_TEST(a_compacted_ledger_is_dropped_with_its_own),
 	};
 
