@@ -12,6 +12,7 @@ struct origin {
 	/* Those among them that were not. Keeping these makes an orderly stream cost nothing. */
 	struct range_set gaps;
 	uint16_t producer, partition;
+	log_place place_of_highest;
 	uint64_t next_for_consumer[];
 };
 
@@ -62,27 +63,62 @@ static bool mark_out_of_turn(struct checker *checker, struct origin *origin, uin
 	return true;
 }
 
-int checker_add(struct checker *checker, uint32_t consumer, const struct stamp *stamp,
-		struct failure *failure)
+/* Returns the message's origin, or NULL with what is wrong in `failure`. */
+static inline struct origin *mark_seen(struct checker *checker, const struct stamp *stamp,
+				       struct failure *failure)
 {
 	struct origin *origin = idmap_get_pointer(&checker->origins, stamp->origin);
 
 	if (UNLIKELY(!origin)) {
-		if (checker->origins.count == CHECKER_MAX_ORIGINS)
-			return failure_set(failure, -EPROTO,
-					   "cannot check over %d pairs of producer and partition",
-					   CHECKER_MAX_ORIGINS);
+		if (checker->origins.count == CHECKER_MAX_ORIGINS) {
+			failure_set(failure, -EPROTO,
+				    "cannot check over %d pairs of producer and partition",
+				    CHECKER_MAX_ORIGINS);
+			return NULL;
+		}
 		origin = origin_create(checker, stamp);
 	}
 
-	if (stamp->sequence == origin->span.end)
+	if (stamp->sequence == origin->span.end) {
 		origin->span.end++;
-	else if (!mark_out_of_turn(checker, origin, stamp->sequence))
-		return failure_set(failure, -EPROTO, "duplicate: " STAMP_FORMAT " arrived twice",
+	} else if (!mark_out_of_turn(checker, origin, stamp->sequence)) {
+		failure_set(failure, -EPROTO, "duplicate: " STAMP_FORMAT " arrived twice",
+			    STAMP_ARGUMENTS(stamp));
+		return NULL;
+	} else if (origin->gaps.count > CHECKER_MAX_GAPS_PER_ORIGIN) {
+		failure_set(failure, -EPROTO, "lost: over %d gaps precede " STAMP_FORMAT,
+			    CHECKER_MAX_GAPS_PER_ORIGIN, STAMP_ARGUMENTS(stamp));
+		return NULL;
+	}
+	return origin;
+}
+
+int checker_add_placed(struct checker *checker, log_place place, const struct stamp *stamp,
+		       struct failure *failure)
+{
+	struct origin *origin = mark_seen(checker, stamp, failure);
+
+	if (!origin)
+		return -EPROTO;
+
+	bool is_highest = stamp->sequence + 1 == origin->span.end;
+	if (UNLIKELY(is_highest ? place < origin->place_of_highest
+				: place > origin->place_of_highest))
+		return failure_set(failure, -EPROTO,
+				   "reordered: " STAMP_FORMAT " was stored out of its turn",
 				   STAMP_ARGUMENTS(stamp));
-	else if (origin->gaps.count > CHECKER_MAX_GAPS_PER_ORIGIN)
-		return failure_set(failure, -EPROTO, "lost: over %d gaps precede " STAMP_FORMAT,
-				   CHECKER_MAX_GAPS_PER_ORIGIN, STAMP_ARGUMENTS(stamp));
+	if (is_highest)
+		origin->place_of_highest = place;
+	return 0;
+}
+
+int checker_add(struct checker *checker, uint32_t consumer, const struct stamp *stamp,
+		struct failure *failure)
+{
+	struct origin *origin = mark_seen(checker, stamp, failure);
+
+	if (!origin)
+		return -EPROTO;
 
 	uint64_t *next = &origin->next_for_consumer[consumer];
 	if (UNLIKELY(stamp->sequence < *next))

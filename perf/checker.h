@@ -10,7 +10,7 @@
 
 #include "dataplane/base/failure.h"
 #include "dataplane/base/idmap.h"
-#include "perf/payload.h"
+#include "perf/driver.h"
 
 /* Beyond either bound the check fails. */
 #define CHECKER_MAX_ORIGINS (1 << 22)
@@ -31,6 +31,13 @@ void checker_destroy(struct checker *checker);
 /* Returns 0, or -EPROTO with what is wrong in `failure`. */
 int checker_add(struct checker *checker, uint32_t consumer, const struct stamp *stamp,
 		struct failure *failure);
+
+/*
+ * In place of checker_add(), where one key may overtake another. It asks only that the origin's
+ * messages were stored in order, by comparing each with the highest so far.
+ */
+int checker_add_placed(struct checker *checker, log_place place, const struct stamp *stamp,
+		       struct failure *failure);
 
 /* Whether this message or a later one of its origin was seen. */
 bool checker_has_reached(const struct checker *checker, const struct stamp *stamp);

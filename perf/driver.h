@@ -63,12 +63,25 @@ void load_ready(struct load *load);
 /* The broker has the oldest `count` unreceipted messages of this producer and partition. */
 void load_receipted(struct load *load, uint32_t producer, uint32_t partition, uint32_t count);
 
+/* Where an entry is stored. It rises within a partition. */
+typedef unsigned __int128 log_place;
+
+static inline log_place log_place_of(uint64_t ledger_id, uint64_t entry_id)
+{
+	return (log_place)ledger_id << 64 | entry_id;
+}
+
 struct incoming {
 	uint32_t consumer, partition;
 	const uint8_t *payload;
 	uint32_t len;
 	/* It is acknowledged together with the message before it, so it cannot be declined. */
 	bool continues_batch;
+
+	/* Only Key_Shared needs these. A batch has one key, which may be NULL. */
+	const char *key;
+	uint32_t key_len;
+	log_place place;
 };
 
 /* False declines the message: leave it unacknowledged, for a later run. */

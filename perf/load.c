@@ -30,6 +30,7 @@ void load_destroy(struct load *load)
 	meter_destroy(&load->receipt_latency);
 	meter_destroy(&load->delivery_latency);
 	checker_destroy(&load->checker);
+	key_checker_destroy(&load->key_checker);
 	senders_destroy(&load->senders);
 	free(load);
 }
@@ -134,6 +135,20 @@ static void take_unstamped(struct load *load, const struct incoming *message)
 			  load->senders.first_partition_number + message->partition);
 }
 
+static int check_order(struct load *load, const struct incoming *message, const struct stamp *stamp,
+		       struct failure *failure)
+{
+	bool is_by_key = load->options->subscription_type == SUBSCRIPTION_KEY_SHARED;
+	/* A non-persistent topic has no places, and holds nothing back for a key to overtake. */
+	int err = is_by_key && load->options->topic.persistent
+			  ? checker_add_placed(&load->checker, message->place, stamp, failure)
+			  : checker_add(&load->checker, message->consumer, stamp, failure);
+
+	if (!err && is_by_key && message->key && !message->continues_batch)
+		return key_checker_add(&load->key_checker, message, failure);
+	return err;
+}
+
 static void take_intact(struct load *load, const struct incoming *message,
 			const struct stamp *stamp)
 {
@@ -143,7 +158,7 @@ static void take_intact(struct load *load, const struct incoming *message,
 	if (UNLIKELY(stamp->partition != number)) {
 		load_fail(load, "misrouted: " STAMP_FORMAT " came from partition %u",
 			  STAMP_ARGUMENTS(stamp), number);
-	} else if (checker_add(&load->checker, message->consumer, stamp, &failure)) {
+	} else if (check_order(load, message, stamp, &failure)) {
 		load_fail(load, "%s", failure.text);
 	} else if (load->options->produces &&
 		   !senders_delivered(&load->senders, stamp, message->partition)) {

@@ -3,6 +3,7 @@
 
 #include "perf/checker.h"
 #include "perf/driver.h"
+#include "perf/key_checker.h"
 #include "perf/meter.h"
 #include "perf/senders.h"
 
@@ -41,6 +42,7 @@ struct load {
 
 	struct senders senders;
 	struct checker checker;
+	struct key_checker key_checker;
 	uint64_t phase_end_ns;
 	uint64_t progress, progress_ns;
 };

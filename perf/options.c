@@ -101,7 +101,8 @@ static const struct flag flags[] = {
 	CHOICE("routing-mode", "round-robin|single-partition", routing_mode, "round-robin",
 	       "for messages without a key"),
 	NUMBER("num-keys", key_count, 1, 1000000, NULL,
-	       "give every message one of this many keys (10000 if another key flag is given)"),
+	       "give every message one of this many keys (10000 with Key_Shared or another key "
+	       "flag)"),
 	TEXT("key-prefix", "TEXT", key_prefix, "key-", "a key is this and a number from 0"),
 	CHOICE("message-key-generation-mode", "autoIncrement|random", key_order, "autoIncrement",
 	       "how the next key is picked"),
@@ -271,7 +272,8 @@ static void fill_dependent_defaults(struct parser *parser)
 	if (!options->batch_window_ns)
 		options->batching_disabled = true;
 	if (!options->key_count &&
-	    (was_given(parser, "key-prefix") || was_given(parser, "hashing-scheme") ||
+	    (options->subscription_type == SUBSCRIPTION_KEY_SHARED ||
+	     was_given(parser, "key-prefix") || was_given(parser, "hashing-scheme") ||
 	     was_given(parser, "message-key-generation-mode")))
 		options->key_count = DEFAULT_KEY_COUNT;
 	if (options->consumes && !options->subscription)

@@ -36,6 +36,7 @@ class Blitzar(PerfSystem):
             f"brokerServicePort={self.port}",
             f"webServicePort={self.web_port}",
             f"shardCpus={self.setup.server_cpu}",
+            "brokerDeleteInactiveTopicsEnabled=false",
             *(self.device_settings() if self.bypasses else ()),
             *self.setup.settings,
         ):

@@ -80,7 +80,7 @@ WORKLOADS = (
     Workload(
         "telemetry",
         "500 connections with 64 in flight each, keyed 128 B, one persistent topic, "
-        "20 Shared consumers acking individually",
+        "20 Key_Shared consumers acking individually",
         (*OURS, "pulsar"),
         128,
         True,
@@ -88,7 +88,7 @@ WORKLOADS = (
         producers=500,
         in_flight=64,
         flags="--disable-batching --num-keys 10000 --num-consumers 20 "
-        "--subscription-type Shared --ack-mode individual",
+        "--subscription-type Key_Shared --ack-mode individual",
     ),
     replace(_OUR_DURABLE, name="wide", shape="as durable, 10,000 partitions", partitions=10_000),
     replace(_OUR_DURABLE, name="catchup", shape="draining a durable backlog after a restart"),

@@ -153,6 +153,12 @@ bool delivery_parse(struct delivery *delivery, const uint8_t *body, size_t len)
 	return !reader.malformed && has_id && delivery->consumer_id != UINT64_MAX;
 }
 
+static void note_key(struct entry_shape *shape, const struct field *field)
+{
+	shape->key = (const char *)field->bytes;
+	shape->key_len = (uint32_t)field->value;
+}
+
 bool entry_shape_parse(struct entry_shape *shape, const uint8_t *metadata, size_t len)
 {
 	struct field_reader reader = field_reader_of(metadata, len);
@@ -162,7 +168,8 @@ bool entry_shape_parse(struct entry_shape *shape, const uint8_t *metadata, size_
 	take_bytes(&reader, BYTES_TAG(1), &field);
 	take_varint(&reader, VARINT_TAG(2), &field.value);
 	take_varint(&reader, VARINT_TAG(3), &field.value);
-	take_bytes(&reader, BYTES_TAG(6), &field);
+	if (take_bytes(&reader, BYTES_TAG(6), &field))
+		note_key(shape, &field);
 	take_varint(&reader, VARINT_TAG(9), &field.value);
 	while (take_any(&reader, &field)) {
 		if (field.tag == VARINT_TAG(11)) {
@@ -172,6 +179,8 @@ bool entry_shape_parse(struct entry_shape *shape, const uint8_t *metadata, size_
 		} else if ((field.tag == VARINT_TAG(8) && field.value) ||
 			   field.tag == BYTES_TAG(13)) {
 			shape->is_opaque = true;
+		} else if (field.tag == BYTES_TAG(6)) {
+			note_key(shape, &field);
 		}
 	}
 	return !reader.malformed;

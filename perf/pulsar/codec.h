@@ -59,6 +59,8 @@ bool delivery_parse(struct delivery *delivery, const uint8_t *body, size_t len);
 struct entry_shape {
 	uint32_t batch_count; /* 0: not a batch */
 	bool is_opaque;       /* Compressed or encrypted. */
+	const char *key;      /* NULL if there is none. */
+	uint32_t key_len;
 };
 
 bool entry_shape_parse(struct entry_shape *shape, const uint8_t *metadata, size_t len);

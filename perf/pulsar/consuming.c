@@ -118,7 +118,10 @@ static void take_entry(struct consumer *consumer, const struct message_id *id,
 	struct incoming message = { .consumer = consumer->client,
 				    .partition = consumer->partition,
 				    .payload = entry->payload,
-				    .len = shape.is_opaque ? 0 : entry->payload_len };
+				    .len = shape.is_opaque ? 0 : entry->payload_len,
+				    .key = shape.key,
+				    .key_len = shape.key_len,
+				    .place = log_place_of(id->ledger_id, id->entry_id) };
 	if (shape.batch_count ? deliver_batch(connection, &message, entry, &shape)
 			      : load_delivered(session->load, &message))
 		acknowledge(session, consumer, id, MAX(shape.batch_count, 1));

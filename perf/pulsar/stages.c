@@ -115,7 +115,10 @@ static void write_lookup(const struct request *request, const char *topic)
 static void write_subscribe(const struct request *request, const char *topic,
 			    const struct options *options)
 {
+	const struct session *session = request->connection->session;
+	char name[sizeof("ffffffff")];
 	Pb__Subscribe subscribe = PB__SUBSCRIBE__INIT;
+	Pb__KeySharedMeta auto_split = PB__KEY_SHARED_META__INIT;
 
 	subscribe.topic = bytes_of(topic);
 	subscribe.subscription = bytes_of(options->subscription);
@@ -123,6 +126,11 @@ static void write_subscribe(const struct request *request, const char *topic,
 	subscribe.consumer_id = request->index;
 	subscribe.request_id = request->id;
 	PB_SET(&subscribe, initial_position, (int32_t)options->subscription_position);
+	if (options->subscription_type == SUBSCRIPTION_KEY_SHARED)
+		subscribe.key_shared = &auto_split;
+	/* Key_Shared and Failover divide the work by name, so it should not vary either. */
+	snprintf(name, sizeof(name), "%x", session->consumers[request->index].client);
+	PB_SET(&subscribe, consumer_name, bytes_of(name));
 	connection_write(request->connection, PB_COMMAND(COMMAND_SUBSCRIBE, subscribe, &subscribe));
 }
 

@@ -58,14 +58,18 @@ def test_run_after_run_in_every_shape(perf, topic):
     perf.broker.create_topic(topic, 12)
     perf.broker.create_topic(fleeting, 12)
     shared = "--subscription-type Shared --num-consumers"
+    keyed = "--subscription-type Key_Shared --num-consumers"
     for name, count, line in [
         (topic, 20000, "--routing-mode single-partition --ack-mode cumulative"),
         (topic, 20000, "--size 33 --num-keys 50 --hashing-scheme murmur3 --num-consumers 5"),
         (topic, 2000, f"{shared} 3 --receiver-queue-size 1 --num-producers 4 --max-connections 2"),
+        (topic, 20000, f"{keyed} 3 --receiver-queue-size 10 --num-producers 4"),
+        (topic, 20000, "--subscription-type Failover --num-consumers 3"),
         (topic, 6, "--size 5242880"),
         (fleeting, 200000, "--size 128 --disable-batching"),
         (fleeting, 50000, "--max-outstanding 100000"),
         (fleeting, 20000, f"{shared} 4 --size 64 --disable-batching"),
+        (fleeting, 20000, f"{keyed} 4 --size 64 --disable-batching"),
     ]:
         result = perf.passes(name, f"--num-messages {count} {line}")
         assert totals(result) == (count,) * 3, line

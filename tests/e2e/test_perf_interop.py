@@ -96,3 +96,12 @@ def test_other_payloads_are_counted_only_on_request(perf, client, topic):
 def test_a_planted_fault_fails_the_run(perf, client, topic, payloads, reason):
     publish(client, topic, payloads)
     assert perf.fails(topic, "consume --num-messages 3 --stall-timeout 2").startswith(reason)
+
+
+def test_key_shared_keeps_each_key_with_one_consumer_in_order(perf, topic):
+    result = perf.passes(
+        topic,
+        "--num-producers 500 --max-outstanding 64 --size 128 --disable-batching"
+        " --num-consumers 20 --subscription-type Key_Shared --num-messages 100000",
+    )
+    assert (result["connections"], result["delivered"]) == (520, 100000)

@@ -43,6 +43,7 @@ static void check_metadata(const struct entry *entry, const struct send_head *he
 	assert_true(entry_shape_parse(&shape, entry->metadata, entry->metadata_len));
 	assert_int_equal(shape.batch_count, head->batch_count);
 	assert_false(shape.is_opaque);
+	assert_int_equal(shape.key_len, head->key ? head->key->len : 0);
 	pb__metadata__free_unpacked(metadata, NULL);
 }
 

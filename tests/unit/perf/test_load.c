@@ -75,8 +75,10 @@ static bool deliver_stamp(const struct stamp *stamp, uint32_t consumer, uint32_t
 
 	payload_write(payload, stamp);
 	payload[damage_at] ^= damage_at != 0;
-	return load_delivered(
-		rig.load, &(struct incoming){ consumer, partition, payload, stamp->len, false });
+	return load_delivered(rig.load, &(struct incoming){ .consumer = consumer,
+							    .partition = partition,
+							    .payload = payload,
+							    .len = stamp->len });
 }
 
 static void deliver(size_t index)
@@ -290,6 +292,38 @@ static void consuming_stops_at_its_count_but_still_fills_gaps(void **state)
 	end(LOAD_PASSED, "");
 }
 
+static void deliver_keyed(uint32_t consumer, const char *key, uint64_t sequence)
+{
+	struct stamp stamp = { .run = RUN + 1, .sequence = sequence, .len = 64 };
+	uint8_t payload[64];
+
+	payload_write(payload, &stamp);
+	load_delivered(rig.load, &(struct incoming){ .consumer = consumer,
+						     .payload = payload,
+						     .len = stamp.len,
+						     .key = key,
+						     .key_len = 1,
+						     .place = log_place_of(1, sequence) });
+}
+
+static void key_shared_is_checked_key_by_key(void **state)
+{
+	static const char line[] = "consume t --num-consumers 2 --subscription-type Key_Shared";
+
+	(void)state;
+	begin(line, 1);
+	deliver_keyed(0, "x", 2);
+	deliver_keyed(0, "y", 0);
+	assert_false(load_has_failed(rig.load));
+	deliver_keyed(0, "x", 1);
+	end(LOAD_FAILED, "reordered: consumer 0 got an entry of key x");
+
+	begin(line, 1);
+	deliver_keyed(0, "x", 0);
+	deliver_keyed(1, "x", 1);
+	end(LOAD_FAILED, "misrouted: key x");
+}
+
 static void consuming_too_few_is_a_stall(void **state)
 {
 	(void)state;
@@ -326,6 +360,7 @@ int main(void)
 		cmocka_unit_test(what_was_not_sent_that_way_fails_the_run),
 		cmocka_unit_test(other_messages_matter_only_when_consuming_alone),
 		cmocka_unit_test(consuming_stops_at_its_count_but_still_fills_gaps),
+		cmocka_unit_test(key_shared_is_checked_key_by_key),
 		cmocka_unit_test(consuming_too_few_is_a_stall),
 		cmocka_unit_test(a_reason_stays_one_line),
 	};
