@@ -26,23 +26,19 @@ def pytest_configure():
         raise pytest.UsageError("these tests need their own network namespace: use scripts/e2e.sh")
 
 
-def _suits_pulsar(item, parameters):
-    """Transports and shard counts would only repeat a test."""
-    return not (
-        item.get_closest_marker("blitzar_only")
-        or "veth" in item.fixturenames
-        or parameters.get("transport", "kernel") != "kernel"
-        or parameters.get("each_broker", ("kernel", 3)) != ("kernel", 3)
-    )
-
-
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: bool(item.get_closest_marker("runs_last")))
     if not config.getoption("pulsar"):
         return
-    kept, left_out = [], []
+    kept, left_out, seen = [], [], set()
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        (kept if _suits_pulsar(item, parameters) else left_out).append(item)
+        # Another transport or shard count would only repeat the test.
+        rest = [pair for pair in parameters.items() if pair[0] not in ("transport", "each_broker")]
+        case = (item.function, repr(rest))
+        suits = not item.get_closest_marker("blitzar_only") and "veth" not in item.fixturenames
+        (kept if suits and case not in seen else left_out).append(item)
+        seen.add(case)
         for difference in item.iter_markers("pulsar_differs"):
             if all(parameters[name] == value for name, value in difference.kwargs.items()):
                 item.add_marker(pytest.mark.xfail(reason=difference.args[0], strict=True))

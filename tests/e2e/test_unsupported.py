@@ -1,4 +1,4 @@
-"""What Blitzar lacks is refused with NotAllowedError and by name, never ignored."""
+"""What Blitzar lacks is refused at once and by name, never ignored."""
 
 import re
 
@@ -9,41 +9,10 @@ from harness.clients import ClientError, texts
 from harness.raw import payloads
 from harness.wire import Error
 
-STRING_SCHEMA = {1: "name", 3: b"", 4: 1}
-CONSUMER = 7
+pytestmark = pytest.mark.blitzar_only
 
-# A pattern for the feature's name, and the attempt.
-STOCK_ATTEMPTS = {
-    "failover": lambda client, topic: client.subscribe(topic, type="Failover"),
-    "key.shared": lambda client, topic: client.subscribe(topic, type="Key_Shared"),
-    "reader": lambda client, topic: client.reader(topic),
-    "seek": lambda client, topic: client.subscribe(topic, "seeker").seek("earliest"),
-    "last.message": lambda client, topic: client.subscribe(topic, "asker").last_message_ids(),
-    "schema": lambda client, topic: client.producer(topic, schema="string"),
-    "pattern": lambda client, topic: client.subscribe(f"{topic}-.*", pattern=True),
-    "exclusive|access.mode": lambda client, topic: client.producer(topic, access_mode="Exclusive"),
-}
-
-
-def raw_attempts(topic):
-    subscribe = {"topic": topic, "subscription": "other", "consumer": 8, "type": wire.EXCLUSIVE}
-    producer = {"topic": topic, "producer": 8}
-    return [
-        ("failover", "subscribe", subscribe | {"type": wire.FAILOVER}),
-        ("key.shared", "subscribe", subscribe | {"type": wire.KEY_SHARED}),
-        ("reader", "subscribe", subscribe | {"durable": False}),
-        ("schema", "subscribe", subscribe | {"schema": STRING_SCHEMA}),
-        ("schema", "producer", producer | {"schema": STRING_SCHEMA}),
-        ("schema", "get_schema", {"topic": topic}),
-        ("schema", "get_or_create_schema", {"topic": topic, "schema": STRING_SCHEMA}),
-        *(("exclusive|access.mode", "producer", producer | {"access_mode": n}) for n in (1, 2, 3)),
-        ("seek", "seek", {"consumer": CONSUMER, "id": (0, 0)}),
-        ("last.message", "last_message_id", {"consumer": CONSUMER}),
-        ("pattern", "topics_of_namespace", {"namespace": "public/default"}),
-        ("transaction", "new_transaction", {}),
-        ("transaction", "end_transaction", {}),
-        ("transaction", "connect_to_coordinator", {"coordinator": 0}),
-    ]
+SCALABLE = "topic://public/default/scalable"
+NAMESPACE = "/admin/v2/namespaces/public/default"
 
 
 def assert_refused(reply, feature):
@@ -51,38 +20,70 @@ def assert_refused(reply, feature):
     assert re.search(feature, reply.text, re.IGNORECASE), reply
 
 
-@pytest.mark.parametrize("feature", STOCK_ATTEMPTS)
-def test_a_stock_client_is_told(shared_broker, connect, language, topic, feature):
-    # Go repeats these two requests, whatever the error, until the operation times out.
-    is_retried = language == "go" and feature in ("last.message", "pattern")
-    options = {"timeout_ms": 3000} if is_retried else {}
-    client = connect(language, shared_broker("af_packet", 3).url, **options)
+def test_a_replicated_subscription_is_refused(shared_broker, connect, language, topic):
+    client = connect(language, shared_broker("af_packet", 3).url)
     log_start = len(client.log())
     with pytest.raises(ClientError) as refusal:
-        STOCK_ATTEMPTS[feature](client, topic)
+        client.subscribe(topic, replicated=True)
 
     # The Python client raises only a code, not always ours, and logs what the broker said.
     told = client.log()[log_start:] if language == "python" else str(refusal.value)
-    assert re.search(f"(?is)NotAllowed.*({feature})", told), told
+    assert re.search("(?s)NotAllowed.*geo-replication", told), told
 
     client.producer(topic).send(["still usable"])
     assert texts(client.subscribe(topic).receive(1)) == ["still usable"]
 
 
-def test_each_request_is_refused_by_name(each_broker, raw, topic):
+@pytest.mark.parametrize("language", ["java", "go"])
+def test_a_client_with_transactions_cannot_start(shared_broker, connect, language):
+    with pytest.raises(ClientError, match=r"(?i)transactions are not supported"):
+        connect(language, shared_broker("af_packet", 3).url, transactions=True, timeout_ms=3000)
+
+
+def test_each_request_is_refused_by_name(each_broker, raw):
     client = raw(each_broker)
-    assert client.try_subscribe(topic, consumer=CONSUMER).kind == "success"
-    for feature, kind, fields in raw_attempts(topic):
+    for feature, kind, fields in [
+        ("transaction", "new_transaction", {}),
+        ("transaction", "end_transaction", {}),
+        ("transaction", "connect_to_coordinator", {"coordinator": 0}),
+        ("topic://", "metadata", {"topic": SCALABLE}),
+        ("topic://", "lookup", {"topic": SCALABLE}),
+        ("topic://", "producer", {"topic": SCALABLE, "producer": 1}),
+        (
+            "topic://",
+            "subscribe",
+            {"topic": SCALABLE, "subscription": "s", "consumer": 1, "type": 0},
+        ),
+    ]:
         assert_refused(client.request(kind, **fields), feature)
     client.ping()
+
+
+def test_each_admin_route_is_refused_by_name(shared_broker, topic):
+    broker = shared_broker("kernel", 3)
+    broker.create_topic(topic)
+    path = "/admin/v2/" + topic.replace("://", "/")
+    for feature, status, *request in [
+        ("transactions", 501, "GET", "/admin/v3/transactions/coordinators"),
+        ("geo-replication", 412, "POST", f"{NAMESPACE}/replication", ["standalone", "other"]),
+        ("geo-replication", 501, "POST", f"{path}/replication", ["standalone", "other"]),
+        ("tiered storage", 501, "PUT", f"{path}/offload", {"ledgerId": 1, "entryId": 0}),
+        ("tiered storage", 501, "POST", f"{NAMESPACE}/offloadPolicies", {}),
+        ("Functions", 501, "GET", "/admin/v3/functions/public/default"),
+        ("Functions", 501, "GET", "/admin/v3/sinks/public/default"),
+        ("Functions", 501, "GET", "/admin/v3/sources/public/default"),
+        ("topic://", 501, "PUT", "/admin/v2/scalable/public/default/scalable"),
+    ]:
+        reply = broker.http(*request)
+        assert reply.status == status, request
+        assert feature in reply.json()["reason"], request
 
 
 @pytest.mark.parametrize(
     ("feature", "fields", "metadata"),
     [
-        ("chunk", {"is_chunk": True}, {26: "uuid", 27: 2, 28: 10, 29: 0}),
-        ("delay", {}, {19: 4_000_000_000_000}),
         ("transaction", {"txn_low": 1, "txn_high": 1}, {22: 1, 23: 1}),
+        ("geo-replication", {"marker": True}, {20: 10}),
     ],
 )
 def test_a_message_is_refused_and_not_stored(each_broker, raw, topic, feature, fields, metadata):
@@ -105,26 +106,3 @@ def test_a_transactional_ack_is_refused_and_not_applied(shared_broker, raw, topi
 
     client.request("close_consumer", consumer=consumer)
     assert payloads(client.backlog(topic)) == [b"kept"]
-
-
-def test_java_fails_a_delayed_message(shared_broker, connect, topic):
-    client = connect("java", shared_broker("af_packet", 3).url)
-    producer = client.producer(topic)
-    with pytest.raises(ClientError, match=r"(?i)NotAllowed.*delay"):
-        producer.send([{"data": "later", "delay_ms": 60_000}])
-
-    producer.send(["now"])
-    assert texts(client.subscribe(topic).receive(1)) == ["now"]
-
-
-@pytest.mark.parametrize("language", ["python", "go"])
-def test_a_delayed_message_fences_a_client_that_cannot_fail_it(
-    shared_broker, connect, raw, topic, language
-):
-    """Left to themselves they would resend for ever, storing what follows on each round."""
-    broker = shared_broker("af_packet", 3)
-    producer = connect(language, broker.url).producer(topic)
-    with pytest.raises(ClientError, match=r"(?i)fenced"):
-        producer.send(["before", {"data": "later", "delay_ms": 60_000}, "after"])
-
-    assert payloads(raw(broker).backlog(topic)) == [b"before"]

@@ -2,7 +2,17 @@
 
 from harness.broker import Broker, Response
 from harness.network import Veth
-from harness.system import PATIENCE, ROOT, cpu_list, free_port, program, run, spawn, wait_until
+from harness.system import (
+    PATIENCE,
+    ROOT,
+    cpu_list,
+    free_port,
+    now_ms,
+    program,
+    run,
+    spawn,
+    wait_until,
+)
 
 __all__ = [
     "PATIENCE",
@@ -12,6 +22,7 @@ __all__ = [
     "Veth",
     "cpu_list",
     "free_port",
+    "now_ms",
     "program",
     "run",
     "spawn",

@@ -48,6 +48,10 @@ class Broker:
             "dataDirectory": self.data_directory,
             "brokerServicePort": free_port(),
             "webServicePort": free_port(),
+            # Otherwise a slow test could lose a topic that it comes back to.
+            "brokerDeleteInactiveTopicsEnabled": False,
+            # Each change of active consumer would cost a test a second.
+            "activeConsumerFailoverDelayTimeMillis": 100,
             **(veth.settings() if veth else {}),
         }
         self.configure(shards, **settings)
@@ -169,6 +173,11 @@ class Broker:
             self.stop()
         self.configure(shards, **settings)
         return self.start()
+
+    def crash_and_restart(self, shards=None):
+        """kill -9, and a start on the same data."""
+        self.kill()
+        return self.restart(shards)
 
     def check(self):
         """Fails if the broker died, or logged an assertion or a sanitizer's report."""

@@ -411,6 +411,10 @@ class Client(_Object):
         topics = [topic] if isinstance(topic, str) else topic
         return self._create(Consumer, "subscribe", topics=topics, **_options(defaults, options))
 
+    def retain(self, topic):
+        """Makes a subscription that acknowledges nothing, so that the topic keeps everything."""
+        self.subscribe(topic, "retaining").close()
+
     def reader(self, topic, start="earliest", **options):
         """`start` is as for seek. `rollback_s` starts that long ago instead."""
         defaults = {
@@ -437,6 +441,19 @@ def numbered(count, first=0, size=0):
 
 def texts(messages):
     return [message.data for message in messages]
+
+
+def gather(consumers, count, ack=True):
+    """`count` messages from any of the consumers, as a list for each of them."""
+    received = [[] for _ in consumers]
+
+    def all_have_come():
+        for consumer, messages in zip(consumers, received, strict=True):
+            messages += consumer.poll(count - sum(map(len, received)), timeout=0.01, ack=ack)
+        return sum(map(len, received)) == count
+
+    wait_until(all_have_come, f"{count} messages")
+    return received
 
 
 def by_partition(messages):

@@ -4,7 +4,7 @@ import itertools
 import socket
 
 from harness import wire
-from harness.system import PATIENCE
+from harness.system import PATIENCE, wait_until
 
 # How many sends publish() keeps in flight: few enough that the receipts fit in a socket buffer.
 WINDOW = 500
@@ -21,6 +21,7 @@ class RawClient:
         self.socket = socket.create_connection((host, port), timeout=PATIENCE)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._input = self.socket.makefile("rb")
+        self.ignored = set()
         self._ids = itertools.count(1)
         self._sequences = itertools.count()
         if handshake:
@@ -51,9 +52,10 @@ class RawClient:
         return wire.parse(self._read_exactly(int.from_bytes(self._read_exactly(4))))
 
     def read(self):
-        """The next frame other than a PING."""
-        while (frame := self.read_any()).kind == "ping":
-            self.send("pong")
+        """The next frame other than a PING, or one of the kinds that the test has `ignored`."""
+        while (frame := self.read_any()).kind == "ping" or frame.kind in self.ignored:
+            if frame.kind == "ping":
+                self.send("pong")
         return frame
 
     def expect(self, kind):
@@ -139,6 +141,9 @@ class RawClient:
         reply = self.request("consumer_stats", consumer=consumer)
         assert (reply.kind, reply.error) == ("consumer_stats_response", None), reply
         return reply
+
+    def wait_for_permits(self, consumer, count):
+        wait_until(lambda: self.stats(consumer).permits == count, f"{count} permits")
 
     def backlog(self, topic, subscription="test"):
         """Every message that the subscription has yet to acknowledge, which stays so.

@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[3]
 
 # Seconds to wait for something that must happen. Only a failing test ever waits this long.
-PATIENCE = 60
+PATIENCE = int(os.environ.get("BLITZAR_PATIENCE", "60"))
 
 # Below the ephemeral range. The network namespace is ours alone, so counting is enough.
 _ports = itertools.count(10000, 20)
@@ -27,6 +27,11 @@ def program(name):
     if not path.exists():
         raise FileNotFoundError(f"{path} is not built: run make")
     return path
+
+
+def now_ms():
+    """The time since 1970, as messages carry it."""
+    return int(time.time() * 1000)
 
 
 def free_port():

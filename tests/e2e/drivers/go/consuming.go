@@ -152,7 +152,7 @@ func (c *consuming) perform(r *request) (result any, err error) {
 			c.ReconsumeLater(held[index], milliseconds(r.DelayMs))
 		}
 	case "seek":
-		err = c.Seek(r.messageID())
+		err = c.Seek(r.seekTarget())
 	case "seek_time":
 		err = c.SeekByTime(time.UnixMilli(r.TimeMs))
 	case "last_message_ids":

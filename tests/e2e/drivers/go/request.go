@@ -91,6 +91,15 @@ func (r *request) messageID() pulsar.MessageID {
 	return must(pulsar.DeserializeMessageID(must(hex.DecodeString(r.ID))))
 }
 
+// A seek refuses the library's own earliest and latest, whose partition is -1.
+func (r *request) seekTarget() pulsar.MessageID {
+	id := r.messageID()
+	if id.PartitionIdx() < 0 {
+		return pulsar.NewMessageID(id.LedgerID(), id.EntryID(), id.BatchIdx(), 0)
+	}
+	return id
+}
+
 func (choice *schemaChoice) build() pulsar.Schema {
 	switch choice.Type {
 	case "bytes":
