@@ -5,6 +5,7 @@
 #include "dataplane/topic/compacted_log.h"
 #include "dataplane/topic/compaction.h"
 #include "dataplane/wire/entry_facts.h"
+#include "dataplane/wire/hot_commands.h"
 
 uint64_t compaction_horizon(const struct partition *partition)
 {
@@ -75,6 +76,9 @@ int compaction_peek(struct partition *partition, struct compaction_place *place,
 		return err;
 	if (record.entry_id < from)
 		return -EIO;
+	/* A set that was cut short would hide survivors. The members' own flags must do. */
+	if (record.survivor_words > ACK_SET_MAX_WORDS)
+		record.survivor_words = 0;
 	place->found_end = record.entry_id + 1;
 	*found = (struct compacted_entry){ .id = record.entry_id,
 					   .entry = { .bytes = record.entry,

@@ -15,9 +15,9 @@ struct compacted_entry {
 	uint64_t id; /* The original entry's. */
 	struct log_entry entry;
 	uint32_t survivors;
-	uint32_t ack_set_words; /* 0: the entry is whole. */
-	const uint8_t
-		*ack_set; /* Unaligned little-endian words; 1 means that the member survives. */
+	uint32_t ack_set_words; /* At most ACK_SET_MAX_WORDS. 0: every member is to be sent. */
+	/* Unaligned little-endian words; 1 means that the member survives. */
+	const uint8_t *ack_set;
 };
 
 /*
