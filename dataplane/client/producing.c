@@ -59,6 +59,8 @@ enum frame_result producing_open(struct connection *connection, const Pb__Produc
 
 	if (error == SERVER_OK)
 		error = describe_producer(connection->clients, request, &open, &failure);
+	open.may_reuse_sequence_ids = connection->is_libpulsar_or_go && open.name_is_invented &&
+				      request->producer_name.len && request->epoch;
 	if (error != SERVER_OK) {
 		output_result(connection, request->request_id, error, failure.text);
 		return FRAME_TAKEN;

@@ -18,6 +18,13 @@ struct open_producer {
 	enum access_mode access_mode;
 	bool name_is_invented;
 	/*
+	 * On a reconnect before its first receipt, libpulsar numbers new messages on from the last
+	 * sequence id that it is told, although those that it resends may go higher. The new ones
+	 * would pass for duplicates. Only an invented name proves that an open is such a reconnect,
+	 * rather than an application's that needs the true id.
+	 */
+	bool may_reuse_sequence_ids;
+	/*
 	 * The client cannot get past a send that is not allowed. After one the producer is evicted,
 	 * and its connection refuses the reconnect with the cause as ProducerFenced, which is the
 	 * one error that every client gives up on.

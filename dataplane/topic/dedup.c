@@ -18,6 +18,9 @@
 
 #define REPLAYS_PER_STEP 256
 
+/* No client holds this many messages without a single receipt. */
+#define BEYOND_UNRECEIPTED_IDS (INT64_C(1) << 32)
+
 /* A sweep reads every mark, so it waits for this fraction of either limit to be exceeded. */
 #define SWEEP_SLACK_DIVISOR 8
 
@@ -278,22 +281,32 @@ void dedup_close(struct partition *partition)
 	free(dedup);
 }
 
-int64_t dedup_join(struct producer *producer)
+static void restore_mark(struct dedup *dedup, struct producer *producer)
 {
-	struct partition *partition = producer->attachment.partition;
-	struct dedup *dedup = partition->producers.dedup;
+	struct partition *partition = dedup->partition;
 	struct mark_note note;
 
-	if (!dedup || !mark_note_read(partition->log, producer->name, &note))
-		return -1;
+	if (!mark_note_read(partition->log, producer->name, &note))
+		return;
 	if (note.left_ms < expired_before_ms(partition->topics)) {
 		mark_note_delete(partition->log, producer->name);
 		dedup->mark_count--;
-		return -1;
+		return;
 	}
 	producer->mark = note.mark;
 	save_mark(dedup, producer, STILL_CONNECTED);
-	return note.mark.has_sequence_id ? (int64_t)note.mark.sequence_id : -1;
+}
+
+int64_t dedup_join(struct producer *producer)
+{
+	struct dedup *dedup = producer->attachment.partition->producers.dedup;
+
+	if (!dedup)
+		return -1;
+	restore_mark(dedup, producer);
+
+	int64_t last = producer->mark.has_sequence_id ? (int64_t)producer->mark.sequence_id : -1;
+	return producer->may_reuse_sequence_ids ? MAX(last, BEYOND_UNRECEIPTED_IDS) : last;
 }
 
 void dedup_leave(struct producer *producer)

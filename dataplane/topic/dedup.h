@@ -18,7 +18,8 @@ void dedup_note_readable(struct partition *partition);
 void dedup_note_advance(struct partition *partition);
 void dedup_close(struct partition *partition);
 
-/* A producer starts or stops being able to send. The first returns its last sequence id, or -1. */
+/* A producer starts or stops being able to send. The first returns the sequence id to go on from.
+ */
 int64_t dedup_join(struct producer *producer);
 void dedup_leave(struct producer *producer);
 

@@ -16,6 +16,7 @@ struct producer *producer_create(const struct open_producer *request)
 
 	producer->epoch = request->epoch;
 	producer->refusal_fences = request->refusal_fences;
+	producer->may_reuse_sequence_ids = request->may_reuse_sequence_ids;
 	producer->name = heap_string(request->name);
 	producer->queue_refusal = SERVER_OK;
 	CDS_INIT_LIST_HEAD(&producer->in_unsaved);

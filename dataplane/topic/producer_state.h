@@ -47,7 +47,7 @@ struct partition_producers {
 
 struct producer {
 	struct attachment attachment;
-	bool refusal_fences;
+	bool refusal_fences, may_reuse_sequence_ids; /* See struct open_producer. */
 	bool was_queued;
 	uint64_t epoch;
 	/* While it is queued, `topic_epoch` is the one that it presented. */

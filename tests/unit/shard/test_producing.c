@@ -50,12 +50,12 @@ static void a_delay_is_limited_only_where_it_would_be_kept(void **state)
 	assert_int_equal(peer_expect_receipt(rig, peer, 3), 2);
 }
 
-static struct peer *connect_as_go(struct rig *rig, unsigned shard)
+static struct peer *connect_as_libpulsar(struct rig *rig, unsigned shard)
 {
 	struct peer *peer = memory_transport_dial(&rig->transports[shard]);
 	Pb__Connect connect = PB__CONNECT__INIT;
 
-	connect.client_version = "Pulsar Go v0.20.0";
+	connect.client_version = "Pulsar-CPP-v4.0.1";
 	PB_SET(&connect, protocol_version, 20);
 	PEER_REQUEST(peer, COMMAND_CONNECT, connect, &connect);
 	peer_expect(rig, peer, COMMAND_CONNECTED);
@@ -68,7 +68,7 @@ static void a_client_that_cannot_fail_one_send_is_fenced_with_the_cause(void **s
 
 	rig->policy.max_delivery_delay_ms = 5000;
 	for (unsigned shard = 0; shard < RIG_SHARDS; shard++) {
-		struct peer *peer = connect_as_go(rig, shard);
+		struct peer *peer = connect_as_libpulsar(rig, shard);
 
 		peer_open_producer(peer, 1, TOPIC, "p");
 		peer_expect_ready(rig, peer);
@@ -81,6 +81,26 @@ static void a_client_that_cannot_fail_one_send_is_fenced_with_the_cause(void **s
 			strstr(peer_expect_error(rig, peer, SERVER_PRODUCER_FENCED), "delay"));
 	}
 	assert_int_equal(rig_log(rig)->next_entry, RIG_SHARDS);
+}
+
+static void libpulsar_is_kept_from_reusing_sequence_ids_where_that_is_safe(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->policy.deduplicates = true;
+	for (int is_invented = 0; is_invented < 2; is_invented++) {
+		struct peer *peer = connect_as_libpulsar(rig, 0);
+		Pb__Producer request = producer_request("p", ACCESS_SHARED);
+
+		PB_SET(&request, epoch, 1);
+		PB_SET(&request, user_provided_producer_name, !is_invented);
+		PEER_REQUEST(peer, COMMAND_PRODUCER, producer, &request);
+		assert_int_equal(peer_expect_ready(rig, peer)->last_sequence_id,
+				 is_invented ? INT64_C(1) << 32 : -1);
+		peer_send(peer, 1, (struct test_message){ 0 });
+		assert_int_equal(peer_expect_receipt(rig, peer, 0), is_invented ? -1 : 0);
+		rig_hang_up(rig, peer);
+	}
 }
 
 static void an_entry_leaves_room_for_its_longest_message_command(void **state)
@@ -194,6 +214,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(a_delay_is_limited_only_where_it_would_be_kept),
 		RIG_TEST(a_client_that_cannot_fail_one_send_is_fenced_with_the_cause),
+		RIG_TEST(libpulsar_is_kept_from_reusing_sequence_ids_where_that_is_safe),
 		RIG_TEST(an_entry_leaves_room_for_its_longest_message_command),
 		RIG_TEST(an_initial_subscription_is_made_only_for_a_producer_that_is),
 		RIG_TEST(termination_keeps_what_was_taken_and_lasts),
