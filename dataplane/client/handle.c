@@ -10,6 +10,7 @@
 
 #define REPLICATOR_PREFIX "pulsar.repl"
 #define SCHEMA_TYPE_NONE 0
+#define SCHEMA_TYPE_AUTO_CONSUME 21
 #define CLOSED_EARLY_TEXT "it was closed while it was being created"
 
 static struct idmap *ids_of(struct connection *connection, bool is_consumer)
@@ -138,7 +139,9 @@ static void send_open(const struct handle *handle, const struct handle_opening *
 	struct open_request *request = opening->request;
 	const Pb__Schema *schema = opening->schema;
 
-	if (schema && schema->type != SCHEMA_TYPE_NONE)
+	if (schema && schema->type == SCHEMA_TYPE_AUTO_CONSUME && handle->is_consumer)
+		request->reads_any_schema = true;
+	else if (schema && schema->type != SCHEMA_TYPE_NONE)
 		request->schema_len = (uint32_t)pb__schema__get_packed_size(schema);
 
 	uint32_t len = request->extra_len + topic->len + 1 + request->schema_len;

@@ -27,6 +27,7 @@
 struct open_request {
 	uint64_t handle;
 	bool may_create_topic;
+	bool reads_any_schema; /* A consumer with the AutoConsume type, which is not sent. */
 	uint32_t extra_len, schema_len;
 	char subscription[HANDLE_NAME_SIZE]; /* A producer's initial one, or empty. */
 };

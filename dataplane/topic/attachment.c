@@ -30,6 +30,7 @@ void attachment_open(struct topics *topics, unsigned from, const struct mail *ma
 		.handle = request->handle,
 		.handle_shard = from,
 		.is_consumer = is_consumer,
+		.reads_any_schema = request->reads_any_schema,
 		.request = memcpy(copy, request, mail->head_len),
 		.request_tail = memcpy(copy + mail->head_len, mail->tail, mail->tail_len),
 		.schema_version = NO_SCHEMA_VERSION,
@@ -76,6 +77,19 @@ void attachment_refuse(struct attachment *attachment, enum server_error error, c
 	free_if_finished(attachment);
 }
 
+/* Whether a first schema could be at odds with something that is already there. */
+static bool depends_on_schema(const struct partition *partition)
+{
+	struct attachment *attachment;
+
+	if (partition->log && partition->log->first_entry < partition->log->next_entry)
+		return true;
+	cds_list_for_each_entry (attachment, &partition->attached, in_partition)
+		if (!attachment->reads_any_schema)
+			return true;
+	return false;
+}
+
 /* Returns whether it has to wait for the control plane's verdict. */
 static bool awaits_schema_check(struct attachment *attachment)
 {
@@ -91,9 +105,7 @@ static bool awaits_schema_check(struct attachment *attachment)
 	struct schema_query query = {
 		.token = attachment->ref,
 		.is_consumer = attachment->is_consumer,
-		.topic_is_idle = list_is_empty(&partition->attached) &&
-				 (!partition->log ||
-				  partition->log->first_entry == partition->log->next_entry),
+		.topic_is_idle = !depends_on_schema(partition),
 	};
 	attachment->schema_state = SCHEMA_BEING_CHECKED;
 	mail_send(mailbox, mail_control_node(mailbox),

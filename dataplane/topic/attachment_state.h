@@ -20,6 +20,7 @@ struct attachment {
 		ATTACHMENT_REFUSED
 	} state;
 	bool has_probed;
+	bool reads_any_schema;
 	bool close_lost_acks;
 	uint64_t close_request_id;
 	struct cds_list_head in_partition;

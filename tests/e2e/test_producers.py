@@ -132,9 +132,9 @@ def test_an_exclusive_producer_keeps_others_out_or_waiting(broker, connect, lang
     client = connect(language, broker.url)
     consumer = client.subscribe(topic)
     holder = client.producer(topic, access_mode="Exclusive")
-    with pytest.raises(ClientError, match="(?i)fenced"):
+    with pytest.raises(ClientError, match=r"(?i)fenced"):
         client.producer(topic, access_mode="Exclusive")
-    with pytest.raises(ClientError, match="(?i)busy"):
+    with pytest.raises(ClientError, match=r"(?i)busy"):
         client.producer(topic)
 
     waiting = client.start_producer(topic, access_mode="WaitForExclusive")
@@ -154,7 +154,7 @@ def test_a_fenced_producer_fails_for_good(broker, connect, language, topic):
     usurper.send(["second"])
     usurper.close()
 
-    with pytest.raises(ClientError, match="(?i)fenced|closed"):
+    with pytest.raises(ClientError, match=r"(?i)fenced|closed"):
         deposed.send(["stale"])
     usurping_client.producer(topic).send(["third"])
     assert texts(consumer.receive(3)) == ["first", "second", "third"]
@@ -250,9 +250,9 @@ def test_a_terminated_topic_can_be_read_but_not_written(broker, connect, languag
     assert broker.http("POST", admin_path(topic, "terminate")).json() == expected
     assert broker.http("GET", admin_path(topic, "lastMessageId")).json() == expected
 
-    with pytest.raises(ClientError, match="(?i)terminated|closed"):
+    with pytest.raises(ClientError, match=r"(?i)terminated|closed"):
         producer.send(["late"])
-    with pytest.raises(ClientError, match="(?i)terminated"):
+    with pytest.raises(ClientError, match=r"(?i)terminated"):
         client.producer(topic)
     assert texts(consumer.receive(3)) == numbered(3)
 
@@ -278,5 +278,5 @@ def test_the_termination_routes_tell_the_kinds_of_topic_apart(broker, connect, t
 
     ids = broker.http("POST", admin_path(topic, "terminate/partitions")).json()
     assert {index: each["entryId"] for index, each in ids.items()} == {"0": -1, "1": 0, "2": -1}
-    with pytest.raises(ClientError, match="(?i)terminated"):
+    with pytest.raises(ClientError, match=r"(?i)terminated"):
         client.producer(topic)

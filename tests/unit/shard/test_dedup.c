@@ -282,9 +282,11 @@ static void beyond_the_limit_those_that_left_first_are_forgotten(void **state)
 static void trimming_waits_for_the_snapshot_which_comes_by_itself(void **state)
 {
 	struct rig *rig = *state;
-	struct peer *peer = open_at(rig, "p", -1);
 
+	rig->policy.retention_ms = rig->policy.retention_bytes = 1;
 	rig->disk.trims = true;
+
+	struct peer *peer = open_at(rig, "p", -1);
 	for (uint64_t id = 0; id < SNAPSHOT_ENTRIES + 5; id++)
 		publish(rig, peer, id);
 	assert_in_range(rig_log(rig)->first_entry, 0, SNAPSHOT_ENTRIES);
