@@ -56,6 +56,14 @@ static void reply_text(void *call, const struct schema_result *result)
 	call_reply_json_text(call, text);
 }
 
+static void reply_index(void *call, const struct schema_result *result)
+{
+	if (result->status == SCHEMA_OK && !result->has_version)
+		call_reply_no_content(call);
+	else
+		reply_text(call, result);
+}
+
 static void reply_version(void *call, const struct schema_result *result)
 {
 	if (check_result(call, result))
@@ -114,7 +122,7 @@ static void get_all(struct call *call)
 static void get_index(struct call *call)
 {
 	submit(call, (struct schema_request){ .verb = SCHEMA_LIST, .render = rest_render_index },
-	       reply_text);
+	       reply_index);
 }
 
 static void upload(struct call *call)

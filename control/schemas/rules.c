@@ -228,6 +228,15 @@ static void get_version(struct hearing *hearing)
 		      hearing->history->version_count ? "such schema version" : "schema");
 }
 
+static void list_versions(struct hearing *hearing)
+{
+	const struct history *history = hearing->history;
+
+	if (history->version_count)
+		give_version(hearing, history->versions[history->version_count - 1].number);
+	render(hearing, history->versions, history->version_count);
+}
+
 static void delete_all(struct hearing *hearing)
 {
 	hearing->decision->removes_all = hearing->history->record_count > 0;
@@ -260,7 +269,7 @@ static void hear(struct hearing *hearing)
 		get_version(hearing);
 		break;
 	case SCHEMA_LIST:
-		render(hearing, hearing->history->versions, hearing->history->version_count);
+		list_versions(hearing);
 		break;
 	case SCHEMA_DELETE:
 		delete_all(hearing);

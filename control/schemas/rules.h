@@ -50,7 +50,7 @@ struct schema_result {
 	struct failure reason; /* It may quote names from a definition, and cut them short. */
 	enum schema_strategy strategy;
 	bool has_version;
-	uint64_t version;
+	uint64_t version;            /* LIST: the latest. */
 	const struct schema *schema; /* GET: within the history. */
 	char *text;                  /* From render(). */
 };

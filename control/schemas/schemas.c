@@ -65,7 +65,6 @@ static struct turn *first_of(const struct cds_list_head *turns)
 
 static void free_turn(struct turn *turn)
 {
-	list_leave(&turn->in_lane);
 	turn->schemas->waiting_bytes -= turn->bytes;
 	json_decref(turn->request.schema.properties);
 	free(turn->decision.result.text);
@@ -230,7 +229,8 @@ static void take_history(void *context, const struct metadata_result *found)
 	} else if (turn->held) {
 		turn->held(turn->context, NULL, found->cause);
 	} else {
-		refuse(turn, SCHEMA_STORE_FAILED, found->cause);
+		refuse(LIST_POP(&lane->turns, struct turn, in_lane), SCHEMA_STORE_FAILED,
+		       found->cause);
 		advance(lane);
 	}
 }
@@ -388,7 +388,7 @@ void schemas_release(struct schemas *schemas, const struct topic_name *topic)
 
 	struct lane *lane = find_lane(schemas, prefix);
 	ASSERT(lane && first_of(&lane->turns)->held);
-	free_turn(first_of(&lane->turns));
+	free_turn(LIST_POP(&lane->turns, struct turn, in_lane));
 	forget_history(lane);
 	advance(lane);
 }
