@@ -49,15 +49,6 @@ static void take_ranges(struct consumer *consumer)
 	consumer->range_count = (uint32_t)(len / sizeof(*consumer->ranges));
 }
 
-/* The one whose sticky ranges it wants, if any: perhaps its own old self. */
-static struct attachment *rival_for_ranges(struct subscription *subscription,
-					   const struct consumer *consumer)
-{
-	struct consumer *owner = key_owner(subscription, consumer->ranges->first);
-
-	return owner ? &owner->attachment : NULL;
-}
-
 static enum server_error check_fit(struct subscription *subscription,
 				   const struct consumer *consumer,
 				   const struct open_consumer *request, struct attachment **rival,
@@ -83,11 +74,7 @@ static enum server_error check_fit(struct subscription *subscription,
 				   MAX_CONSUMERS_PER_SUBSCRIPTION);
 	if (subscription->type != SUBSCRIPTION_KEY_SHARED)
 		return SERVER_OK;
-
-	enum server_error error = keys_admit(subscription, request, consumer, failure);
-	if (error == SERVER_CONSUMER_ASSIGN_ERROR)
-		*rival = rival_for_ranges(subscription, consumer);
-	return error;
+	return keys_admit(subscription, request, consumer, rival, failure);
 }
 
 static enum server_error create_subscription(struct partition *partition,

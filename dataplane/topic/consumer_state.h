@@ -33,6 +33,7 @@ struct line {
 	/* Those from here on are not in `entries`, and a scan of its own finds them. Or NO_ENTRY.
 	 */
 	uint64_t scan_position;
+	bool has_chunks; /* Perhaps. */
 };
 
 struct consumer {

@@ -85,6 +85,8 @@ static inline __attribute__((always_inline)) bool offer(struct turn *turn, uint6
 	} else if (line_is_empty(&owner->line) && room_check(owner, MAIL_DELIVERY_CREDIT_BYTES)) {
 		hand_over(owner, entry_id, &entry, &facts, hash);
 	} else {
+		owner->line.has_chunks =
+			facts.chunked || (owner->line.has_chunks && !line_is_empty(&owner->line));
 		line_park(owner, entry_id, source == FROM_SCAN);
 	}
 	return true;
@@ -135,23 +137,35 @@ static bool offer_queued(struct turn *turn, struct id_queue *queue)
 	return true;
 }
 
-/* Returns whether none is left. On Key_Shared they can always go on to their owners' lines. */
+/* On Key_Shared, queued entries can always go on to their owners' lines. */
+static bool can_place_queued(struct turn *turn)
+{
+	struct subscription *subscription = turn->subscription;
+
+	if (find_taker(turn) || subscription->type == SUBSCRIPTION_KEY_SHARED)
+		return true;
+	turn->taker = room_find(&subscription->catching_up, MAIL_DELIVERY_CREDIT_BYTES);
+	return turn->taker;
+}
+
+/* Both return whether none is left. Until then, later entries of a key or a message must wait. */
 static bool serve_returned(struct turn *turn)
 {
 	while (turn->sharing->again.count)
-		if (!may_go_on(turn) ||
-		    !(find_taker(turn) || turn->subscription->type == SUBSCRIPTION_KEY_SHARED) ||
+		if (!may_go_on(turn) || !can_place_queued(turn) ||
 		    !offer_queued(turn, &turn->sharing->again))
 			return false;
 	return true;
 }
 
-static void serve_due(struct turn *turn)
+static bool serve_due(struct turn *turn)
 {
-	while (delays_have_due(turn->subscription) && may_go_on(turn) && find_taker(turn) &&
-	       offer_queued(turn, &turn->sharing->delays.queue))
-		continue;
+	while (delays_have_due(turn->subscription))
+		if (!may_go_on(turn) || !can_place_queued(turn) ||
+		    !offer_queued(turn, &turn->sharing->delays.queue))
+			return false;
 	delays_plan(turn->subscription);
+	return true;
 }
 
 static uint64_t next_unacked(const struct turn *turn, uint64_t from)
@@ -247,17 +261,12 @@ size_t dispatch_among_many(struct subscription *subscription)
 	if (UNLIKELY(sharing->keys.is_stale))
 		keys_reassign(subscription);
 
-	bool none_returned = serve_returned(&turn);
-	if (!list_is_empty(&subscription->catching_up) &&
-	    (none_returned || subscription->type == SUBSCRIPTION_SHARED)) {
-		end_takers_turn(&turn);
-		renew_budget(&turn);
-		serve_lines(&turn);
-	}
-	if (none_returned) {
-		if (UNLIKELY(delays_exist(&sharing->delays))) {
+	if (serve_returned(&turn) &&
+	    (LIKELY(!delays_exist(&sharing->delays)) || serve_due(&turn))) {
+		if (!list_is_empty(&subscription->catching_up)) {
+			end_takers_turn(&turn);
 			renew_budget(&turn);
-			serve_due(&turn);
+			serve_lines(&turn);
 		}
 		renew_budget(&turn);
 		scan(&turn);

@@ -2,6 +2,7 @@
 
 #include "dataplane/topic/dispatch.h"
 #include "dataplane/topic/key_owners.h"
+#include "dataplane/topic/lines.h"
 #include "dataplane/topic/room.h"
 
 /* A longer range is searched by its pages, since most of it may never have been delivered. */
@@ -100,6 +101,9 @@ void held_take_back(struct consumer *consumer, uint64_t entry_id, bool requested
 		return;
 	release(sharing, entry_id);
 	id_queue_push(&sharing->again, 0, entry_id);
+	/* If this was a chunk, those that wait behind it have to follow it. */
+	if (UNLIKELY(consumer->line.has_chunks) && !line_is_empty(&consumer->line))
+		lines_rescan_all(subscription, NO_ENTRY);
 	consumer->attachment.topics->counters.entries_redelivered++;
 	if (requested) {
 		consumer->totals[MEASURE_REDELIVERIES] += holding.messages;

@@ -27,6 +27,8 @@ static int compare_ranges(const void *left, const void *right)
 
 static const struct key_claim *find_claim(const struct key_owners *keys, struct hash_range range)
 {
+	if (!keys->claim_count)
+		return NULL;
 	return bsearch(&range, keys->claims, keys->claim_count, sizeof(*keys->claims),
 		       compare_ranges);
 }
@@ -44,7 +46,7 @@ bool key_ranges_cover(const struct consumer *consumer, const struct log_entry *e
 
 enum server_error keys_admit(const struct subscription *subscription,
 			     const struct open_consumer *request, const struct consumer *consumer,
-			     struct failure *failure)
+			     struct attachment **rival, struct failure *failure)
 {
 	const struct key_owners *keys = &subscription->sharing->keys;
 
@@ -56,11 +58,16 @@ enum server_error keys_admit(const struct subscription *subscription,
 		struct hash_range wanted = consumer->ranges[i];
 		const struct key_claim *claim = find_claim(keys, wanted);
 
-		if (claim)
-			return failure_set(
-				failure, SERVER_CONSUMER_ASSIGN_ERROR,
-				"the hash range [%u, %u] overlaps another consumer's [%u, %u]",
-				wanted.first, wanted.last, claim->range.first, claim->range.last);
+		if (!claim)
+			continue;
+
+		struct consumer *holder =
+			slot_table_at(&subscription->sharing->members, claim->slot);
+		*rival = &holder->attachment;
+		return failure_set(failure, SERVER_CONSUMER_ASSIGN_ERROR,
+				   "the hash range [%u, %u] overlaps another consumer's [%u, %u]",
+				   wanted.first, wanted.last, claim->range.first,
+				   claim->range.last);
 	}
 	return SERVER_OK;
 }

@@ -6,10 +6,10 @@
 
 #include "dataplane/topic/model.h"
 
-/* Before the consumer joins. SERVER_OK, or why it does not fit in with the others. */
+/* Before the consumer joins. A `rival` holds a range that it wants, and may be its own old self. */
 enum server_error keys_admit(const struct subscription *subscription,
 			     const struct open_consumer *request, const struct consumer *consumer,
-			     struct failure *failure);
+			     struct attachment **rival, struct failure *failure);
 
 /* Both while it is on the subscription's list. */
 void keys_add_consumer(struct consumer *consumer, const struct open_consumer *request);
