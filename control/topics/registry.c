@@ -117,20 +117,6 @@ static void close_lane(struct lane *lane)
 	free(lane);
 }
 
-static void note_resolved(struct lane *lane, const struct topic_result *result)
-{
-	int32_t partition = lane_turn(lane)->partition;
-	struct topic_event event = { &lane->base, lane->record.partitions, result->ledger_id,
-				     result->policies };
-	struct topic_name name;
-
-	if (partition >= 0) {
-		topic_name_of_partition(&name, &lane->base, partition);
-		event.name = &name;
-	}
-	NOTIFY_ALL(lane, resolved, &event);
-}
-
 /* Answers turns until one has to wait for something, whose callback comes back here. */
 void lane_serve(struct lane *lane)
 {
@@ -163,8 +149,6 @@ void lane_serve(struct lane *lane)
 		case DECIDE_ANSWER:
 			decision.result.policies = &policies;
 			decision.result.levels = &levels;
-			if (turn->request.verb == TOPIC_RESOLVE && !decision.result.status)
-				note_resolved(lane, &decision.result);
 			answer_turn(lane, decision.result);
 			break;
 		case DECIDE_CREATE:

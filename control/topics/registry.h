@@ -33,9 +33,9 @@ struct topic_deletion;
 
 /* Lent for the call. */
 struct topic_event {
-	const struct topic_name *name; /* The whole topic's, except in resolved(). */
-	uint32_t partitions;           /* Of the whole topic. 0: it is not partitioned. */
-	uint64_t ledger_id;            /* Of the partition that is named, or else of the first. */
+	const struct topic_name *name; /* The whole topic's. */
+	uint32_t partitions;           /* 0: it is not partitioned. */
+	uint64_t ledger_id;            /* The first partition's. */
 	const struct policies_in_force *policies;
 };
 
@@ -48,8 +48,6 @@ typedef void topic_event_fn(void *context, const struct topic_event *event);
 struct topic_observer {
 	topic_event_fn *created;
 	topic_event_fn *deleted;
-	/* A shard is about to load this partition, or this topic that has none. */
-	topic_event_fn *resolved;
 	/* A commit has failed, so the store may or may not have the topic. */
 	topic_event_fn *in_doubt;
 	/*

@@ -10,6 +10,8 @@ import pytest
 
 from harness.system import PATIENCE
 
+pytestmark = pytest.mark.blitzar_only
+
 ADMIN = "/admin/v2/"
 DEFAULT = ADMIN + "persistent/public/default/"
 COORDINATOR = ADMIN + "persistent/pulsar/system/transaction_coordinator_assign"

@@ -6,6 +6,8 @@ import pytest
 
 from harness.system import free_port, program, run
 
+pytestmark = pytest.mark.blitzar_only
+
 
 def test_an_operators_session(start_broker):
     broker = start_broker(3)

@@ -182,7 +182,6 @@ def test_values_that_pulsar_refuses_are_refused(namespace):
         (namespace, "compactionThreshold", -1, 412),
         (namespace, "autoTopicCreation", AUTO_TOPICS | {"defaultNumPartitions": 0}, 412),
         (namespace, "autoTopicCreation", AUTO_TOPICS | {"topicType": "non-partitioned"}, 412),
-        (namespace, "schemaCompatibilityStrategy", "SIDEWAYS", 400),
         (Scope(topic.broker, topic.name + "-partition-0"), "messageTTL", 1, 412),
         (Scope(topic.broker, topic.name + "-missing"), "messageTTL", 1, 404),
         (Scope(topic.broker, "public/missing"), "messageTTL", 1, 404),
@@ -204,6 +203,7 @@ def test_what_would_not_be_enforced_is_refused_by_name(broker, namespace):
         (namespace, "POST", "/backlogQuota", {"policy": "producer_exception"}, 400, "limitSize"),
         (namespace, "POST", "/backlogQuota?backlogQuotaType=x", QUOTA, 400, "message_age"),
         (topic, "POST", "/messageTTL?messageTTL=soon", None, 400, "whole number"),
+        (namespace, "PUT", "/schemaCompatibilityStrategy", "SIDEWAYS", 400, "FORWARD"),
         (topic, "POST", "/messageTTL", 5, 400, "query parameter messageTTL"),
         (topic, "POST", "/retention?isGlobal=true", RETENTION, 501, "geo-replication"),
         (topic, "POST", "/maxProducers", 1, 501, "maxProducers"),
@@ -229,6 +229,8 @@ def test_a_namespace_chooses_how_its_topics_are_created(broker, namespace, raw):
     Scope(broker, prefix + "b").call("GET", "/partitions?checkAllowAutoCreation=true", status=404)
 
 
+# Pulsar applies a policy some time after it answers.
+@pytest.mark.blitzar_only
 @pytest.mark.parametrize("level", ["namespace", "topic"])
 def test_loaded_partitions_have_a_policy_when_it_is_answered(broker, namespace, raw, level):
     topic, client = namespace.topic("t", 6), raw(broker)

@@ -12,6 +12,8 @@ import pytest
 
 from harness.system import PATIENCE, program, run, spawn, wait_until
 
+pytestmark = pytest.mark.blitzar_only
+
 
 def only_line(result):
     assert result.stdout == ""

@@ -231,7 +231,6 @@ struct companion {
 		*strchr(((struct companion *)companion)->events, '\0') = letter; \
 	}
 NOTE_AS(note_created, 'c')
-NOTE_AS(note_resolved, 'r')
 NOTE_AS(note_kept, 'k')
 NOTE_AS(note_deleted, 'd')
 
@@ -259,7 +258,6 @@ static void an_observers_keys_go_with_the_topic_or_not_at_all(void **state)
 
 	registry_observe(rig->plane->registry,
 			 &(struct topic_observer){ .created = note_created,
-						   .resolved = note_resolved,
 						   .deleting = delete_companion,
 						   .kept = note_kept,
 						   .deleted = note_deleted,
@@ -271,7 +269,7 @@ static void an_observers_keys_go_with_the_topic_or_not_at_all(void **state)
 	EXPECT("t-partition-1", RESOLVE, TOPIC_OK);
 	companion.version = 1;
 	EXPECT("t", DELETE(.partitioned = true), TOPIC_OK);
-	assert_string_equal(companion.events, "ckrd");
+	assert_string_equal(companion.events, "ckd");
 	assert_int_equal(rig_commit(rig, "/companion", "{}", METADATA_ABSENT), 0);
 }
 
