@@ -36,7 +36,9 @@ def test_a_replicated_subscription_is_refused(shared_broker, connect, language, 
 
 @pytest.mark.parametrize("language", ["java", "go"])
 def test_a_client_with_transactions_cannot_start(shared_broker, connect, language):
-    with pytest.raises(ClientError, match=r"(?i)transactions are not supported"):
+    # Go passes on only the code.
+    told = "NotAllowedError" if language == "go" else "transactions are not supported"
+    with pytest.raises(ClientError, match=told):
         connect(language, shared_broker("af_packet", 3).url, transactions=True, timeout_ms=3000)
 
 
