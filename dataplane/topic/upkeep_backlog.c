@@ -129,7 +129,10 @@ static bool skip_to(struct partition *partition, uint64_t end, uint64_t *counter
 			continue;
 
 		uint64_t span = MIN(end - first, allowance);
-		*counter += subscription_skip_to(subscription, first + span);
+		uint64_t skipped = subscription_skip_to(subscription, first + span);
+
+		*counter += skipped;
+		subscription->expired_entries += skipped;
 		allowance -= span;
 		if (!allowance)
 			return false;

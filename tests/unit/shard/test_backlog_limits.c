@@ -132,6 +132,30 @@ static void the_ttl_reaches_a_subscription_that_starts_among_old_entries(void **
 	assert_int_equal(rig_log(rig)->first_entry, 0);
 }
 
+static void the_ttl_undoes_a_seek_back_to_old_entries(void **state)
+{
+	struct rig *rig = *state;
+	Pb__MessageId first = id_of_entry(0);
+	Pb__Seek seek = PB__SEEK__INIT;
+
+	rig->policy.ttl_ms = 20 * SECOND_MS;
+	rig->policy.retention_ms = rig->policy.retention_bytes = RETAIN_WITHOUT_LIMIT;
+	upkeep_publish_once(rig, 10, 10);
+	upkeep_acknowledge(rig, "s", 10);
+	upkeep_wait(rig, 30 * SECOND_MS);
+	upkeep_publish_once(rig, 10, 10);
+	upkeep_wait(rig, 2 * SECOND_MS);
+
+	seek.consumer_id = 1;
+	seek.message_id = &first;
+	PEER_REQUEST(rig_consumer(rig, 1, TOPIC, "s", SUBSCRIPTION_EXCLUSIVE), COMMAND_SEEK, seek,
+		     &seek);
+	rig_settle(rig);
+	assert_int_equal(upkeep_first_unacked(rig, "s"), 0);
+	upkeep_wait(rig, 2 * SECOND_MS);
+	assert_int_equal(upkeep_first_unacked(rig, "s"), 10);
+}
+
 static void a_caught_up_topic_costs_no_checks(void **state)
 {
 	struct rig *rig = *state;
@@ -310,6 +334,7 @@ int main(void)
 		UPKEEP_TEST(nobody_gets_what_expired_while_the_topic_was_unloaded),
 		UPKEEP_TEST(a_visit_expires_the_backlog_and_frees_its_space),
 		UPKEEP_TEST(the_ttl_reaches_a_subscription_that_starts_among_old_entries),
+		UPKEEP_TEST(the_ttl_undoes_a_seek_back_to_old_entries),
 		UPKEEP_TEST(a_caught_up_topic_costs_no_checks),
 		UPKEEP_TEST(a_large_backlog_bars_producers_until_it_shrinks),
 		UPKEEP_TEST(an_old_backlog_bars_producers_until_it_is_consumed),

@@ -119,6 +119,26 @@ static void retention_by_size_keeps_at_least_that_much(void **state)
 	assert_int_equal(upkeep_last_report().due_ms, DUE_NEVER);
 }
 
+static void a_reader_holds_nothing_and_is_no_backlog(void **state)
+{
+	struct rig *rig = *state;
+	struct peer *reader = rig_connect(rig, 1);
+	Pb__Subscribe subscribe = subscribe_request(1, TOPIC, "reader", SUBSCRIPTION_EXCLUSIVE);
+
+	rig->policy.backlog_bytes = (struct backlog_quota){ true, QUOTA_FAIL_PRODUCERS, 1 };
+	retain(rig, 10 * SECOND_MS, RETAIN_WITHOUT_LIMIT);
+	PB_SET(&subscribe, durable, false);
+	PEER_REQUEST(reader, COMMAND_SUBSCRIBE, subscribe, &subscribe);
+	peer_expect(rig, reader, COMMAND_SUCCESS);
+	upkeep_publish_once(rig, 10, 10);
+	upkeep_wait(rig, 13 * SECOND_MS);
+	assert_int_equal(FIRST_KEPT, 10);
+
+	upkeep_publish_once(rig, 1, 10);
+	peer_flow(reader, 1, 1);
+	assert_int_equal(peer_expect(rig, reader, COMMAND_MESSAGE)->message->message_id->entry_id, 10);
+}
+
 static void whichever_limit_comes_first_applies(void **state)
 {
 	struct rig *rig = *state;
@@ -236,6 +256,7 @@ int main(void)
 		UPKEEP_TEST(the_last_unsubscribe_takes_back_the_permission),
 		UPKEEP_TEST(retention_by_time_counts_from_publishing_and_spares_the_backlog),
 		UPKEEP_TEST(retention_by_size_keeps_at_least_that_much),
+		UPKEEP_TEST(a_reader_holds_nothing_and_is_no_backlog),
 		UPKEEP_TEST(whichever_limit_comes_first_applies),
 		UPKEEP_TEST(unlimited_retention_keeps_all_and_needs_no_visit),
 		UPKEEP_TEST(a_changed_policy_applies_at_once_in_both_directions),
