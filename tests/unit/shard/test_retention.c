@@ -136,7 +136,8 @@ static void a_reader_holds_nothing_and_is_no_backlog(void **state)
 
 	upkeep_publish_once(rig, 1, 10);
 	peer_flow(reader, 1, 1);
-	assert_int_equal(peer_expect(rig, reader, COMMAND_MESSAGE)->message->message_id->entry_id, 10);
+	assert_int_equal(peer_expect(rig, reader, COMMAND_MESSAGE)->message->message_id->entry_id,
+			 10);
 }
 
 static void whichever_limit_comes_first_applies(void **state)
