@@ -18,16 +18,21 @@ static void deliver_survivor(struct consumer *consumer, const struct compacted_e
 {
 	struct subscription *subscription = consumer->subscription;
 	struct deliver head = { consumer->attachment.handle, found->id, consumer->epoch, 0, 0 };
-	bool marks =
-		found->ack_set_words && !(subscription->cursor && consumer->is_libpulsar_or_go);
-	uint32_t members = marks && !batch_acks_find(subscription, found->id)
-				   ? deliver_members(consumer, &head, &found->entry, found->ack_set,
-						     found->ack_set_words)
-				   : deliver_stored(consumer, found->id, &found->entry, 0);
+	const struct ack_set *left = batch_acks_find(subscription, found->id);
+	uint32_t word_count = found->ack_set_words;
+	uint64_t wanted[ACK_SET_MAX_WORDS];
 
-	if (members && marks && subscription->cursor)
-		batch_acks_add(subscription, found->id, found->ack_set,
-			       MIN(found->ack_set_words, ACK_SET_MAX_WORDS));
+	if (!word_count || (subscription->cursor && consumer->is_libpulsar_or_go)) {
+		deliver_stored(consumer, found->id, &found->entry, 0);
+		return;
+	}
+	word_count = MIN(word_count, left ? left->word_count : ACK_SET_MAX_WORDS);
+	memcpy(wanted, found->ack_set, word_count * sizeof(*wanted));
+	for (uint32_t i = 0; left && i < word_count; i++)
+		wanted[i] &= left->words[i];
+	if (deliver_members(consumer, &head, &found->entry, wanted, word_count) &&
+	    subscription->cursor)
+		batch_acks_add(subscription, found->id, wanted, word_count);
 }
 
 /* Each step returns its work, or 0 if it has to wait. */

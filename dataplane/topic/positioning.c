@@ -7,6 +7,7 @@
 #include "dataplane/topic/acks.h"
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/batch_acks.h"
+#include "dataplane/topic/compaction.h"
 #include "dataplane/topic/consumer.h"
 #include "dataplane/topic/dispatch.h"
 #include "dataplane/topic/entry_search.h"
@@ -20,6 +21,7 @@ struct request {
 	struct consumer *consumer; /* NULL for a rollback. */
 	uint64_t request_id;
 	struct entry_search search; /* A seek by id has finished it from the start. */
+	struct compaction_place among_survivors;
 	bool by_time;
 	uint32_t ack_set_words;
 	uint64_t ack_set[];
@@ -47,12 +49,26 @@ uint64_t positioning_start(const struct partition *partition, const struct open_
 	return request->start_at_earliest ? 0 : end;
 }
 
-static void move(struct subscription *subscription, const struct request *request)
+/* Returns as log_peek() does. After an error, `start` is no later than the target. */
+static int find_target(struct partition *partition, struct request *request, uint64_t *start)
 {
-	const struct log *log = subscription->partition->log;
-	uint64_t start = request->search.low;
+	int err = entry_search_run(&request->search, partition->log);
 
-	acks_reset(subscription, request->by_time && start <= log->first_entry ? 0 : start);
+	*start = request->search.low;
+	if (!request->by_time || *start > partition->log->first_entry)
+		return err;
+	/* Compacted entries outlive the log's own. */
+	if (!err)
+		err = compaction_search_time(partition, &request->among_survivors,
+					     request->search.time_ms, start);
+	if (err)
+		*start = 0;
+	return err;
+}
+
+static void move(struct subscription *subscription, const struct request *request, uint64_t start)
+{
+	acks_reset(subscription, start);
 	if (request->ack_set_words)
 		batch_acks_add(subscription, start, request->ack_set, request->ack_set_words);
 	if (subscription->cursor)
@@ -60,13 +76,14 @@ static void move(struct subscription *subscription, const struct request *reques
 }
 
 /* Clients empty their queues when they are closed, and expect that before the seek's answer. */
-static void finish_seek(struct subscription *subscription, const struct request *request)
+static void finish_seek(struct subscription *subscription, const struct request *request,
+			uint64_t start)
 {
 	struct partition *partition = subscription->partition;
 	struct consumer *consumer, *next;
 
 	partition->topics->counters.seeks++;
-	move(subscription, request);
+	move(subscription, request, start);
 	if (!subscription->cursor)
 		subscription_linger(subscription);
 	cds_list_for_each_entry_safe (consumer, next, &subscription->consumers, in_subscription)
@@ -96,18 +113,19 @@ static bool serve(struct subscription *subscription, struct request *request)
 {
 	struct partition *partition = subscription->partition;
 	struct entry_position last = { 0 };
+	uint64_t start = 0;
 	int err = request->type == MAIL_SEEK
-			  ? entry_search_run(&request->search, partition->log)
+			  ? find_target(partition, request, &start)
 			  : last_id_find(partition, request->consumer->reads_compacted, &last);
 
 	if (err == -EAGAIN)
 		return false;
 	if (!request->consumer) /* If the search failed, it starts too early and misses nothing. */
-		move(subscription, request);
+		move(subscription, request, start);
 	else if (err)
 		fail(request, SERVER_PERSISTENCE_ERROR, UNREADABLE_TEXT);
 	else if (request->type == MAIL_SEEK)
-		finish_seek(subscription, request);
+		finish_seek(subscription, request, start);
 	else
 		send_last_id(request, last);
 	return true;
