@@ -92,18 +92,21 @@ static inline __attribute__((always_inline)) bool offer(struct turn *turn, uint6
 	return true;
 }
 
+static bool is_at_unacked_limit(const struct turn *turn)
+{
+	return is_at_limit(turn->sharing->held_messages,
+			   turn->subscription->partition->policy.max_unacked_per_subscription);
+}
+
 static bool may_go_on(struct turn *turn)
 {
-	struct subscription *subscription = turn->subscription;
-
 	/* Before looking at the ring, or having filled it would put this one first in line. */
 	if (turn->work >= turn->work_limit) {
-		dispatch_schedule(subscription);
+		dispatch_schedule(turn->subscription);
 		return false;
 	}
 	turn->work += ENTRY_WORK_BYTES;
-	return !is_at_limit(turn->sharing->held_messages,
-			    subscription->partition->policy.max_unacked_per_subscription);
+	return !is_at_unacked_limit(turn);
 }
 
 static void end_takers_turn(struct turn *turn)
@@ -203,7 +206,7 @@ static void serve_lines(struct turn *turn)
 	struct consumer *consumer;
 
 	list_take_all(&unserved, catching_up);
-	while (turn->work < turn->work_limit &&
+	while (turn->work < turn->work_limit && !is_at_unacked_limit(turn) &&
 	       (consumer = LIST_POP(&unserved, struct consumer, in_queue))) {
 		cds_list_add_tail(&consumer->in_queue, catching_up);
 		turn->taker = consumer;
@@ -217,7 +220,8 @@ static void serve_lines(struct turn *turn)
 	}
 	if (!list_is_empty(&unserved)) {
 		cds_list_splice(&unserved, catching_up);
-		dispatch_schedule(turn->subscription);
+		if (!is_at_unacked_limit(turn))
+			dispatch_schedule(turn->subscription);
 	}
 	turn->taker = NULL;
 	turn->taken = 0;

@@ -1,6 +1,7 @@
 /* Key_Shared, by example. test_dispatch_model.c has the random histories. */
 #include <stdio.h>
 
+#include "dataplane/topic/delivery.h"
 #include "dataplane/wire/key_hash.h"
 #include "tests/unit/shard/consuming.h"
 
@@ -163,6 +164,35 @@ static void many_consumers_of_one_name_share_the_keys_evenly(void **state)
 		assert_in_range(count_entries(rig, consumers[i]), 140, 260);
 }
 
+/* More of them than one turn can visit. */
+static void lines_that_wait_for_the_unacked_limit_leave_the_shard_idle(void **state)
+{
+	struct rig *rig = *state;
+	const uint64_t consumers = 2 * TURN_WORK_BYTES / ENTRY_WORK_BYTES;
+	struct peer *crowd = rig_connect(rig, rig_owner(rig, TOPIC));
+	unsigned steps = 0;
+
+	rig->policy.max_unacked_per_subscription = 0;
+	publish_keys(rig, rig_producer(rig, 0, TOPIC), (unsigned)(4 * consumers));
+	for (uint64_t id = 1; id <= consumers; id++) {
+		peer_subscribe(crowd, id, TOPIC, "s", SUBSCRIPTION_KEY_SHARED);
+		peer_expect(rig, crowd, COMMAND_SUCCESS);
+	}
+	peer_flow(crowd, 1, 100000);
+	count_entries(rig, crowd);
+
+	rig->policy.max_unacked_per_subscription = 1;
+	rig_set_policy(rig, TOPIC);
+	for (uint64_t id = 2; id <= consumers; id++)
+		peer_flow(crowd, id, 1);
+	while (rig_step(rig, rig_owner(rig, TOPIC)))
+		assert_true(++steps < 10000);
+
+	rig->policy.max_unacked_per_subscription = 0;
+	rig_set_policy(rig, TOPIC);
+	assert_true(count_entries(rig, crowd) > consumers / 2);
+}
+
 static void an_uncovered_hash_waits_for_whoever_claims_it(void **state)
 {
 	struct rig *rig = *state;
@@ -254,6 +284,7 @@ int main(void)
 		RIG_TEST(a_moved_key_waits_for_its_own_acknowledgment_and_no_other),
 		RIG_TEST(out_of_order_delivery_lifts_that_wait),
 		RIG_TEST(many_consumers_of_one_name_share_the_keys_evenly),
+		RIG_TEST(lines_that_wait_for_the_unacked_limit_leave_the_shard_idle),
 		RIG_TEST(an_uncovered_hash_waits_for_whoever_claims_it),
 		RIG_TEST(bad_ranges_and_a_different_policy_are_refused),
 		RIG_TEST(a_reader_with_ranges_gets_only_those_keys),
