@@ -77,6 +77,38 @@ static void a_reader_starts_anywhere_even_where_the_log_is_gone(void **state)
 		assert_string_equal(rig_read_compacted(rig, (int64_t)start), from[start]);
 }
 
+static void a_seek_by_time_finds_survivors_whose_entries_are_gone(void **state)
+{
+	static const char *const from[] = { "1:b=1 2:a=2 3:c=1", "1:b=1 2:a=2 3:c=1", "2:a=2 3:c=1",
+					    "3:c=1", "" };
+	struct rig *rig = *state;
+
+	rig_compact(rig);
+	FOR_EACH_WORD (word, "a=1 b=1 a=2 c=1") {
+		rig_publish_text(rig, word, CODEC_NONE);
+		pass_time(rig, MILLISECOND_US);
+	}
+	rig_compact(rig);
+	assert_int_equal(rig_expire_entries(rig), 4);
+	rig_unload_topic(rig);
+	rig->disk.miss_state = test_seed();
+	for (size_t time_ms = 0; time_ms < ARRAY_LEN(from); time_ms++) {
+		struct peer *consumer = rig_compacted_consumer(rig, "s");
+		Pb__Seek seek = PB__SEEK__INIT;
+
+		seek.consumer_id = 1;
+		PB_SET(&seek, publish_time, time_ms);
+		PEER_REQUEST(consumer, COMMAND_SEEK, seek, &seek);
+		peer_expect(rig, consumer, COMMAND_CLOSE_CONSUMER);
+		peer_expect(rig, consumer, COMMAND_SUCCESS);
+
+		consumer = rig_compacted_consumer(rig, "s");
+		assert_string_equal(peer_read_text(rig, consumer, 100), from[time_ms]);
+		consumer->hung_up = true;
+		rig_settle(rig);
+	}
+}
+
 static void the_last_id_is_of_a_message_that_the_reader_gets(void **state)
 {
 	struct rig *rig = *state;
@@ -353,6 +385,7 @@ int main(void)
 		COMPACTION_TEST(a_topic_that_was_never_compacted_has_no_companion),
 		COMPACTION_TEST(only_those_who_ask_read_compacted),
 		COMPACTION_TEST(a_reader_starts_anywhere_even_where_the_log_is_gone),
+		COMPACTION_TEST(a_seek_by_time_finds_survivors_whose_entries_are_gone),
 		COMPACTION_TEST(the_last_id_is_of_a_message_that_the_reader_gets),
 		COMPACTION_TEST(a_reader_is_told_which_members_are_left),
 		COMPACTION_TEST(a_batch_too_large_for_an_ack_set_is_sent_without_one),
