@@ -297,8 +297,7 @@ static int load_rows(struct inventory *inventory, struct failure *failure)
 				    load_segment_row, inventory, failure);
 }
 
-/* A file without a row was a spare or an unfinished copy, unless the catalogue is older than the
- * files. */
+/* A file without a row was a spare or an unfinished copy, unless the catalogue is too old. */
 static int adopt_spares(struct inventory *inventory, struct failure *failure)
 {
 	struct fifo ids = FIFO_OF(uint64_t);

@@ -34,11 +34,10 @@ struct segment {
 	uint32_t sealed_len;       /* 0 until checkpoints cover all of it. */
 	uint32_t checkpointed_end; /* Checkpoints show that it was durable below this. */
 	uint32_t extents;
-	uint64_t live_bytes; /* About what its extents take. */
-	uint64_t sealed_ms;  /* By the wall clock, or 0 if it was ripe at once. */
-	uint64_t ripe_us; /* Nothing in it is dropped or moved before this. TIME_NEVER until sealed.
-			   */
-	struct scratch contents;      /* Its row of that kind, until the seal is committed. */
+	uint64_t live_bytes;     /* About what its extents take. */
+	uint64_t sealed_ms;      /* By the wall clock, or 0 if it was ripe at once. */
+	uint64_t ripe_us;        /* It is left alone until then. TIME_NEVER until it is sealed. */
+	struct scratch contents; /* Its row of that kind, until the seal is committed. */
 	struct idmap waiting_ledgers; /* A set. Their permits are due once it is ripe. */
 	unsigned sparse_surveys;
 	bool cannot_be_rewritten; /* That was tried, and the next try waits for a restart. */

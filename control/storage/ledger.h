@@ -26,8 +26,7 @@ struct ledger {
 	/* Its state, as changes. Later ones are added at the end, and now and then folded in. */
 	struct scratch state;
 	size_t folded_len;  /* Its length after the last fold. */
-	size_t spilled_len; /* This much is in `state_rows` rows, and the rest in the ledger's own.
-			     */
+	size_t spilled_len; /* This much is in rows of its own, and the rest in the ledger's. */
 	uint32_t state_rows;
 
 	bool is_abandoned;

@@ -32,7 +32,7 @@ static void recentre(struct range_set *set)
 	if (set->count)
 		memcpy(ranges, set->ranges, set->count * sizeof(*ranges));
 	free(set->storage);
-	*set = (struct range_set){ ranges, set->count, storage, capacity };
+	*set = (struct range_set){ ranges, set->count, storage, capacity, NULL };
 }
 
 static void insert_at(struct range_set *set, size_t at, struct range range)
@@ -69,11 +69,8 @@ static void erase_at(struct range_set *set, size_t at, size_t count)
 	set->count -= count;
 }
 
-bool range_set_add(struct range_set *set, uint64_t first, uint64_t end)
+static bool add_to_page(struct range_set *set, uint64_t first, uint64_t end)
 {
-	if (first >= end)
-		return false;
-
 	size_t at = first_reaching(set, first);
 	if (at == set->count || set->ranges[at].first > end) {
 		insert_at(set, at, (struct range){ first, end });
@@ -92,11 +89,8 @@ bool range_set_add(struct range_set *set, uint64_t first, uint64_t end)
 	return true;
 }
 
-bool range_set_remove(struct range_set *set, uint64_t first, uint64_t end)
+static bool remove_from_page(struct range_set *set, uint64_t first, uint64_t end)
 {
-	if (first >= end)
-		return false;
-
 	size_t at = first_reaching(set, first + 1);
 	if (at == set->count || set->ranges[at].first >= end)
 		return false;
@@ -119,10 +113,157 @@ bool range_set_remove(struct range_set *set, uint64_t first, uint64_t end)
 	return true;
 }
 
+static struct range *last_range(const struct range_set *page)
+{
+	return &page->ranges[page->count - 1];
+}
+
+/* The index of the page that has the first range reaching `number`, or else of the last. */
+static size_t page_reaching(const struct range_set *set, uint64_t number)
+{
+	size_t low = 0, high = range_set_page_count(set) - 1;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (last_range(&set->pages->at[middle])->end < number)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static void split_page(struct range_set *set, size_t index)
+{
+	struct range_pages *pages = set->pages;
+
+	if (pages->count == pages->capacity) {
+		pages->capacity *= 2;
+		set->pages = pages =
+			heap_resize(pages, 1, sizeof(*pages) + pages->capacity * sizeof(*set));
+	}
+	struct range_set *page = &pages->at[index];
+	size_t kept = page->count / 2;
+
+	memmove(page + 2, page + 1, (pages->count++ - index - 1) * sizeof(*page));
+	page[1] = (struct range_set){ .ranges = page->ranges + kept, .count = page->count - kept };
+	recentre(&page[1]);
+	page->count = kept;
+	recentre(page);
+}
+
+static void begin_pages(struct range_set *set)
+{
+	struct range_pages *pages = heap_alloc(sizeof(*pages) + 2 * sizeof(*set));
+
+	*pages = (struct range_pages){ .count = 1, .capacity = 2 };
+	pages->at[0] = *set;
+	set->storage = NULL;
+	set->capacity = 0;
+	set->pages = pages;
+	split_page(set, 0);
+	set->ranges = set->pages->at[0].ranges;
+}
+
+/* Restores the rules after a change to the pages in [first, end). Only the first can have grown. */
+static void tidy_pages(struct range_set *set, size_t first, size_t end)
+{
+	struct range_pages *pages = set->pages;
+	size_t kept = first;
+
+	for (size_t i = first; i < end; i++) {
+		if (pages->at[i].count)
+			pages->at[kept++] = pages->at[i];
+		else
+			free(pages->at[i].storage);
+	}
+	if (kept < end) {
+		memmove(&pages->at[kept], &pages->at[end], (pages->count - end) * sizeof(*set));
+		pages->count -= end - kept;
+	}
+	if (kept > first && pages->at[first].count > RANGE_PAGE_MAX)
+		split_page(set, first);
+	pages = set->pages;
+	if (pages->count > 1) {
+		set->ranges = pages->at[0].ranges;
+		return;
+	}
+	*set = pages->count ? pages->at[0] : (struct range_set){ 0 };
+	free(pages);
+}
+
+static bool add_to_pages(struct range_set *set, uint64_t first, uint64_t end)
+{
+	size_t index = page_reaching(set, first), next = index + 1;
+	struct range_set *page = &set->pages->at[index];
+
+	set->count -= page->count;
+	bool changed = add_to_page(page, first, end);
+
+	set->count += page->count;
+	/* Its last range swallows what it now touches in later pages. */
+	for (; next < set->pages->count && set->pages->at[next].ranges->first <= end; next++) {
+		struct range_set *later = &set->pages->at[next];
+		uint64_t merged_end = range_set_next_absent(later, end);
+
+		set->count -= later->count;
+		remove_from_page(later, 0, merged_end);
+		set->count += later->count;
+		last_range(page)->end = merged_end;
+	}
+	tidy_pages(set, index, next);
+	return changed;
+}
+
+static bool remove_from_pages(struct range_set *set, uint64_t first, uint64_t end)
+{
+	size_t index = page_reaching(set, first + 1), next = index;
+	bool changed = false;
+
+	for (; next < set->pages->count && set->pages->at[next].ranges->first < end; next++) {
+		struct range_set *page = &set->pages->at[next];
+
+		set->count -= page->count;
+		changed |= remove_from_page(page, first, end);
+		set->count += page->count;
+	}
+	tidy_pages(set, index, next);
+	return changed;
+}
+
+bool range_set_add(struct range_set *set, uint64_t first, uint64_t end)
+{
+	if (first >= end)
+		return false;
+	if (UNLIKELY(set->pages))
+		return add_to_pages(set, first, end);
+
+	bool changed = add_to_page(set, first, end);
+	if (UNLIKELY(set->count > RANGE_PAGE_MAX))
+		begin_pages(set);
+	return changed;
+}
+
+bool range_set_remove(struct range_set *set, uint64_t first, uint64_t end)
+{
+	if (first >= end)
+		return false;
+	if (UNLIKELY(set->pages))
+		return remove_from_pages(set, first, end);
+
+	bool changed = remove_from_page(set, first, end);
+	if (UNLIKELY(set->count > RANGE_PAGE_MAX))
+		begin_pages(set);
+	return changed;
+}
+
 uint64_t range_set_next_absent(const struct range_set *set, uint64_t from)
 {
-	size_t at = first_reaching(set, from);
+	if (UNLIKELY(set->pages))
+		set = &set->pages->at[page_reaching(set, from)];
 
+	size_t at = first_reaching(set, from);
 	return at < set->count && set->ranges[at].first <= from ? set->ranges[at].end : from;
 }
 
@@ -132,14 +273,23 @@ uint64_t range_set_count_absent(const struct range_set *set, uint64_t first, uin
 		return 0;
 
 	uint64_t absent = end - first;
-	for (size_t at = first_reaching(set, first); at < set->count && set->ranges[at].first < end;
-	     at++)
-		absent -= MIN(set->ranges[at].end, end) - MAX(set->ranges[at].first, first);
+	for (size_t i = page_reaching(set, first); i < range_set_page_count(set); i++) {
+		const struct range_set *page = range_set_page(set, i);
+
+		for (size_t at = first_reaching(page, first); at < page->count; at++) {
+			if (page->ranges[at].first >= end)
+				return absent;
+			absent -=
+				MIN(page->ranges[at].end, end) - MAX(page->ranges[at].first, first);
+		}
+	}
 	return absent;
 }
 
 void range_set_clear(struct range_set *set)
 {
-	free(set->storage);
+	for (size_t i = 0; i < range_set_page_count(set); i++)
+		free(range_set_page(set, i)->storage);
+	free(set->pages);
 	*set = (struct range_set){ 0 };
 }

@@ -3,7 +3,6 @@
 #include "dataplane/base/bytes.h"
 
 #define RANGE_BYTES 16
-#define FEW_RANGES 16
 
 struct log_cursor *cursors_add(struct cds_list_head *cursors, const char *name)
 {
@@ -19,7 +18,6 @@ void cursors_remove(struct log_cursor *cursor)
 	cds_list_del(&cursor->in_log);
 	range_set_clear(&cursor->acked);
 	range_set_clear(&stored_cursor_of(cursor)->unsaved);
-	scratch_clear(&stored_cursor_of(cursor)->unsorted);
 	free(cursor->name);
 	free(stored_cursor_of(cursor));
 }
@@ -37,14 +35,17 @@ static void encode_header(struct scratch *to, enum change_action action, const c
 }
 
 void cursor_change_encode(struct scratch *to, enum change_action action, const char *name,
-			  const struct range *ranges, size_t count)
+			  const struct range_set *ranges)
 {
-	encode_header(to, action, name, count);
-	uint8_t *at = scratch_extend(to, count * RANGE_BYTES);
+	encode_header(to, action, name, ranges->count);
+	for (size_t i = 0; i < range_set_page_count(ranges); i++) {
+		const struct range_set *page = range_set_page(ranges, i);
+		uint8_t *at = scratch_extend(to, page->count * RANGE_BYTES);
 
-	for (size_t i = 0; i < count; i++, at += RANGE_BYTES) {
-		store_le64(at, ranges[i].first);
-		store_le64(at + 8, ranges[i].end);
+		for (size_t j = 0; j < page->count; j++, at += RANGE_BYTES) {
+			store_le64(at, page->ranges[j].first);
+			store_le64(at + 8, page->ranges[j].end);
+		}
 	}
 }
 
@@ -96,8 +97,7 @@ void state_encode(struct scratch *to, const struct log *state)
 	struct stored_note *stored;
 
 	cds_list_for_each_entry (cursor, &state->cursors, in_log)
-		cursor_change_encode(to, CURSOR_CREATE, cursor->name, cursor->acked.ranges,
-				     cursor->acked.count);
+		cursor_change_encode(to, CURSOR_CREATE, cursor->name, &cursor->acked);
 	cds_list_for_each_entry (stored, &state->notes, note.in_log)
 		note_change_encode(to, stored);
 }
@@ -113,46 +113,6 @@ static struct log_cursor *find(struct cds_list_head *cursors, const char *name)
 	return NULL;
 }
 
-/* Filling a million holes one by one would move the other ranges each time. */
-static void add_range(struct log_cursor *cursor, struct range range)
-{
-	struct range_set *acked = &cursor->acked;
-
-	if (acked->count > FEW_RANGES && range.first < acked->ranges[acked->count - 1].first)
-		scratch_append(&stored_cursor_of(cursor)->unsorted, &range, sizeof(range));
-	else
-		range_set_add(acked, range.first, range.end);
-}
-
-static int compare_ranges(const void *a, const void *b)
-{
-	uint64_t left = ((const struct range *)a)->first, right = ((const struct range *)b)->first;
-
-	return (left > right) - (left < right);
-}
-
-static void add_unsorted_ranges(struct log_cursor *cursor)
-{
-	struct scratch *unsorted = &stored_cursor_of(cursor)->unsorted;
-	const struct range *late = (const struct range *)unsorted->bytes;
-	size_t late_count = unsorted->len / sizeof(*late);
-	struct range_set old = cursor->acked;
-
-	if (!late_count)
-		return;
-	qsort(unsorted->bytes, late_count, sizeof(*late), compare_ranges);
-	cursor->acked = (struct range_set){ 0 };
-	for (size_t i = 0, j = 0; i < old.count || j < late_count;) {
-		bool takes_old =
-			j == late_count || (i < old.count && old.ranges[i].first < late[j].first);
-		struct range next = takes_old ? old.ranges[i++] : late[j++];
-
-		range_set_add(&cursor->acked, next.first, next.end);
-	}
-	range_set_clear(&old);
-	scratch_clear(unsorted);
-}
-
 static bool apply_to_cursor(struct log *state, unsigned action, const char *name,
 			    const uint8_t *body, size_t len)
 {
@@ -161,12 +121,10 @@ static bool apply_to_cursor(struct log *state, unsigned action, const char *name
 
 	if (!cursor)
 		return false;
-	if (action == CURSOR_RESET) {
+	if (action == CURSOR_RESET)
 		range_set_clear(&cursor->acked);
-		scratch_clear(&stored_cursor_of(cursor)->unsorted);
-	}
 	for (size_t at = 0; at < len; at += RANGE_BYTES)
-		add_range(cursor, (struct range){ load_le64(body + at), load_le64(body + at + 8) });
+		range_set_add(&cursor->acked, load_le64(body + at), load_le64(body + at + 8));
 	if (action == CURSOR_DELETE)
 		cursors_remove(cursor);
 	return true;
@@ -217,8 +175,6 @@ static size_t apply_one(struct log *state, const uint8_t *from, size_t available
 
 bool state_apply(struct log *state, const struct scratch *changes)
 {
-	struct log_cursor *cursor;
-
 	for (size_t at = 0; at < changes->len;) {
 		size_t size = apply_one(state, changes->bytes + at, changes->len - at);
 
@@ -226,7 +182,5 @@ bool state_apply(struct log *state, const struct scratch *changes)
 			return false;
 		at += size;
 	}
-	cds_list_for_each_entry (cursor, &state->cursors, in_log)
-		add_unsorted_ranges(cursor);
 	return true;
 }

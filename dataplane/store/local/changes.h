@@ -22,7 +22,6 @@ enum change_action {
 struct stored_cursor {
 	struct log_cursor cursor;
 	struct range_set unsaved; /* Acknowledged, and in no record yet. */
-	struct scratch unsorted;  /* Ranges that state_apply() has yet to add to `acked`. */
 };
 
 static inline struct stored_cursor *stored_cursor_of(struct log_cursor *cursor)
@@ -34,7 +33,7 @@ struct log_cursor *cursors_add(struct cds_list_head *cursors, const char *name);
 void cursors_remove(struct log_cursor *cursor);
 
 void cursor_change_encode(struct scratch *to, enum change_action action, const char *name,
-			  const struct range *ranges, size_t count);
+			  const struct range_set *ranges);
 
 /* A note without a value is deleted. */
 void note_change_encode(struct scratch *to, const struct stored_note *stored);
@@ -56,5 +55,5 @@ uint64_t state_end_of_acked(const struct log *state, uint64_t first, uint64_t li
 /* As the changes that build it from nothing. */
 void state_encode(struct scratch *to, const struct log *state);
 
-/* False at the first change that is malformed or names no cursor. Only clearing may follow. */
+/* False at the first change that is malformed or names no cursor; earlier ones stay applied. */
 bool state_apply(struct log *state, const struct scratch *changes);

@@ -2,18 +2,17 @@
 #include "dataplane/base/assert.h"
 #include "dataplane/store/local/local_log.h"
 
-/* Both keep a record within the smallest chunk. */
-#define RANGES_PER_RECORD 2048
+/* Keeps a record within the smallest chunk, as a page of ranges does. */
 #define UNSAVED_NOTE_BYTES_MAX (48 * KIB)
 
 #define NOTES_FREED_IN_PLACE_MAX 256
 
 static void write_cursor_change(struct local_log *log, enum change_action action, const char *name,
-				const struct range *ranges, size_t count)
+				const struct range_set *ranges)
 {
 	struct scratch change = { 0 };
 
-	cursor_change_encode(&change, action, name, ranges, count);
+	cursor_change_encode(&change, action, name, ranges);
 	local_log_write_changes(log, &change);
 }
 
@@ -26,12 +25,12 @@ static bool write_unsaved_acks(struct local_log *log)
 	cds_list_for_each_entry (cursor, &log->log.cursors, in_log) {
 		struct range_set *unsaved = &stored_cursor_of(cursor)->unsaved;
 
-		for (size_t at = 0; at < unsaved->count; at += RANGES_PER_RECORD) {
+		if (!unsaved->count)
+			continue;
+		for (size_t i = 0; i < range_set_page_count(unsaved); i++)
 			write_cursor_change(log, CURSOR_ACKNOWLEDGE, cursor->name,
-					    unsaved->ranges + at,
-					    MIN(unsaved->count - at, RANGES_PER_RECORD));
-			wrote = true;
-		}
+					    range_set_page(unsaved, i));
+		wrote = true;
 		range_set_clear(unsaved);
 	}
 	return wrote;
@@ -83,7 +82,7 @@ static void change_cursor_now(struct local_log *log, struct log_cursor *cursor,
 	local_log_save_changes(log);
 	range_set_clear(&cursor->acked);
 	range_set_add(&cursor->acked, 0, start);
-	write_cursor_change(log, action, cursor->name, cursor->acked.ranges, cursor->acked.count);
+	write_cursor_change(log, action, cursor->name, &cursor->acked);
 	log->ticket++;
 	local_log_changes_written(log);
 }

@@ -321,9 +321,13 @@ static void begin_cursor_change(struct log *log)
 	cds_list_for_each_entry (cursor, &log->cursors, in_log) {
 		struct log_cursor *copy = add_cursor(&self->saved_cursors, cursor->name);
 
-		for (size_t i = 0; i < cursor->acked.count; i++)
-			range_set_add(&copy->acked, cursor->acked.ranges[i].first,
-				      cursor->acked.ranges[i].end);
+		for (size_t i = 0; i < range_set_page_count(&cursor->acked); i++) {
+			const struct range_set *page = range_set_page(&cursor->acked, i);
+
+			for (size_t j = 0; j < page->count; j++)
+				range_set_add(&copy->acked, page->ranges[j].first,
+					      page->ranges[j].end);
+		}
 	}
 }
 

@@ -54,21 +54,18 @@ static size_t bytes_in_rows(struct rig *rig, enum row_kind kind)
 static void expect_holes(struct handle *handle, uint64_t filled)
 {
 	const struct range_set *acked = &handle_cursor(handle, "c")->acked;
-	uint64_t total = 0;
 
-	for (size_t i = 0; i < acked->count; i++) {
-		assert_true(acked->ranges[i].first % 2 && acked->ranges[i].end % 2 == 0);
-		total += acked->ranges[i].end - acked->ranges[i].first;
-	}
 	assert_int_equal(acked->count, HOLES - filled);
-	assert_int_equal(total, HOLES + filled);
+	assert_int_equal(range_set_count_absent(acked, 0, 2 * HOLES), HOLES - filled);
+	for (uint64_t id = 1; id < 2 * HOLES; id += 2)
+		assert_true(range_set_contains(acked, id));
 	for (uint64_t i = 1; i <= filled; i++)
 		assert_true(range_set_contains(acked, 2 * (i * STRIDE % HOLES)));
 }
 
 static void a_million_holes_survive_checkpoints_and_crashes(void **state)
 {
-	const uint64_t filled = 200;
+	const uint64_t filled = HOLES / 5;
 	struct rig *rig = *state;
 	struct handle handle;
 

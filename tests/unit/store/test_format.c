@@ -9,6 +9,9 @@
 #define GENERATION UINT64_C(0x1122334455667788)
 #define OFFSET 0x2000
 
+#define ONLY(first, end) \
+	(&(struct range_set){ .ranges = &(struct range){ first, end }, .count = (first) < (end) })
+
 static const struct record sample = {
 	.kind = RECORD_ENTRY,
 	.ledger_id = 2,
@@ -99,23 +102,44 @@ static void cursor_changes_fold_into_a_checkpoint(void **state)
 
 	(void)state;
 	state_init(&log);
-	cursor_change_encode(&changes, CURSOR_CREATE, "a", NULL, 0);
-	cursor_change_encode(&changes, CURSOR_CREATE, "b", &(struct range){ 0, 4 }, 1);
-	cursor_change_encode(&changes, CURSOR_ACKNOWLEDGE, "b", &(struct range){ 4, 9 }, 1);
-	cursor_change_encode(&changes, CURSOR_DELETE, "a", NULL, 0);
+	cursor_change_encode(&changes, CURSOR_CREATE, "a", ONLY(0, 0));
+	cursor_change_encode(&changes, CURSOR_CREATE, "b", ONLY(0, 4));
+	cursor_change_encode(&changes, CURSOR_ACKNOWLEDGE, "b", ONLY(4, 9));
+	cursor_change_encode(&changes, CURSOR_DELETE, "a", ONLY(0, 0));
 	assert_true(state_apply(&log, &changes));
 	state_encode(&checkpoint, &log);
 	assert_int_equal(checkpoint.len, sizeof(expected) - 1);
 	assert_memory_equal(checkpoint.bytes, expected, checkpoint.len);
 
 	changes.len = 0;
-	cursor_change_encode(&changes, CURSOR_ACKNOWLEDGE, "a", NULL, 0);
+	cursor_change_encode(&changes, CURSOR_ACKNOWLEDGE, "a", ONLY(0, 0));
 	assert_false(state_apply(&log, &changes));
 	while (--checkpoint.len)
 		assert_false(state_apply(&log, &checkpoint));
 	state_clear(&log);
 	scratch_clear(&changes);
 	scratch_clear(&checkpoint);
+}
+
+static void resets_and_notes_have_the_documented_bytes(void **state)
+{
+	static const char changed[] = "\1\0\1\0\1\0\0\0c\5\0\0\0\0\0\0\0\11\0\0\0\0\0\0\0"
+				      "\5\0\1\0\1\0\0\0xy"
+				      "\5\0\1\0\2\0\0\0kvw"
+				      "\4\0\1\0\0\0\0\0c"
+				      "\6\0\1\0\0\0\0\0x";
+	static const char expected[] = "\1\0\1\0\0\0\0\0c\5\0\1\0\2\0\0\0kvw";
+	struct scratch changes = { (uint8_t *)changed, sizeof(changed) - 1, 0 }, folded = { 0 };
+	struct log log;
+
+	(void)state;
+	state_init(&log);
+	assert_true(state_apply(&log, &changes));
+	state_encode(&folded, &log);
+	assert_int_equal(folded.len, sizeof(expected) - 1);
+	assert_memory_equal(folded.bytes, expected, folded.len);
+	state_clear(&log);
+	scratch_clear(&folded);
 }
 
 /* Mostly small numbers, so that lengths and actions are plausible. */
@@ -151,6 +175,7 @@ int main(void)
 		cmocka_unit_test(a_commit_header_has_the_documented_bytes),
 		cmocka_unit_test(a_segment_header_names_its_version_and_segment),
 		cmocka_unit_test(cursor_changes_fold_into_a_checkpoint),
+		cmocka_unit_test(resets_and_notes_have_the_documented_bytes),
 		cmocka_unit_test(garbage_is_refused_within_its_bounds),
 	};
 
