@@ -240,7 +240,7 @@ static inline uint64_t log_sync(struct log *log)
  * store drops them in its own time, and recent ones not at once, by raising `first_entry` inside
  * log_store_poll(). It never drops what a cursor has not acknowledged. The last permission holds
  * while the log is closed and after a crash, and ends when it is opened. A crash that keeps a
- * higher one keeps every earlier change. One that keeps a later append or change keeps a lower one.
+ * raised permission keeps every earlier change; one that keeps a later change keeps a lowered one.
  */
 static inline void log_trim(struct log *log, uint64_t below)
 {
