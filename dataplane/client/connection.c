@@ -12,6 +12,7 @@
 #include "dataplane/client/liveness.h"
 #include "dataplane/client/output.h"
 #include "dataplane/client/relaying.h"
+#include "dataplane/client/roll_call.h"
 
 #define CONNECTION_NUMBER_BITS 56
 
@@ -58,6 +59,8 @@ static size_t on_received(struct stream *stream, const uint8_t *bytes, size_t le
 	struct connection *connection = stream->owner;
 
 	liveness_heard(connection);
+	if (UNLIKELY(connection->owes_answer))
+		roll_call_note_answer(connection);
 	return connection->clients->draining ? 0 : intake_bytes(connection, bytes, len);
 }
 

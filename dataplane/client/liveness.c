@@ -22,7 +22,7 @@ void liveness_start(struct connection *connection)
 	liveness_restart_timer(connection);
 }
 
-static void ping(struct connection *connection)
+void liveness_ping(struct connection *connection)
 {
 	Pb__Empty empty = PB__EMPTY__INIT;
 
@@ -37,7 +37,7 @@ void liveness_probe(struct connection *connection, unsigned from, const struct p
 	if (connection->stream && connection->probe_deadline_us == TIME_NEVER) {
 		connection->probe_deadline_us = connection->clients->now_us + PROBE_DEADLINE_US;
 		liveness_restart_timer(connection);
-		ping(connection);
+		liveness_ping(connection);
 	}
 }
 
@@ -62,13 +62,6 @@ void liveness_restart_timer(struct connection *connection)
 		      connection->partial.deadline_us));
 }
 
-/* Silence is the client's fault only while we are listening. */
-static bool is_held_by_us(const struct connection *connection)
-{
-	return connection->pause == PAUSED_FOR_ANSWERS || connection->pause == PAUSED_FOR_ROOM ||
-	       connection->clients->draining;
-}
-
 /* Returns false if it closed the connection. */
 static bool keep_alive(struct connection *connection)
 {
@@ -84,13 +77,13 @@ static bool keep_alive(struct connection *connection)
 		connection->tick_us = TIME_NEVER;
 		return true;
 	}
-	if (!connection->heard_since_tick && !is_held_by_us(connection)) {
+	if (!connection->heard_since_tick && !liveness_is_held_by_us(connection)) {
 		connection_fail(connection, timeouts, "keep-alive timeout: no answer to PING");
 		return false;
 	}
-	connection->heard_since_tick = is_held_by_us(connection);
+	connection->heard_since_tick = liveness_is_held_by_us(connection);
 	connection->tick_us = clients->now_us + interval_us;
-	ping(connection);
+	liveness_ping(connection);
 	return true;
 }
 
@@ -100,7 +93,7 @@ void liveness_timer_fired(struct connection *connection)
 	struct partial_frame *partial = &connection->partial;
 
 	if (partial->deadline_us <= clients->now_us) {
-		if (!is_held_by_us(connection)) {
+		if (!liveness_is_held_by_us(connection)) {
 			connection_fail(connection, &clients->counters.frames_timed_out,
 					"only %u bytes of a frame of %u arrived in time",
 					partial->filled, partial->len);
@@ -109,7 +102,7 @@ void liveness_timer_fired(struct connection *connection)
 		partial->deadline_us = clients->now_us + LARGE_FRAME_DEADLINE_US;
 	}
 	if (connection->probe_deadline_us <= clients->now_us) {
-		if (!is_held_by_us(connection)) {
+		if (!liveness_is_held_by_us(connection)) {
 			connection_fail(connection, &clients->counters.keep_alive_timeouts,
 					"no answer to PING, and another client wants its place");
 			return;

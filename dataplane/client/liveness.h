@@ -20,6 +20,15 @@ void liveness_probe(struct connection *connection, unsigned from, const struct p
 /* Never call it while mail is being handled. */
 void liveness_answer_probes(struct connection *connection);
 
+void liveness_ping(struct connection *connection);
+
+/* Silence is the client's fault only while we are listening. */
+static inline bool liveness_is_held_by_us(const struct connection *connection)
+{
+	return connection->pause == PAUSED_FOR_ANSWERS || connection->pause == PAUSED_FOR_ROOM ||
+	       connection->clients->draining;
+}
+
 static inline void liveness_heard(struct connection *connection)
 {
 	connection->heard_since_tick = true;

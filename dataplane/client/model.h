@@ -19,6 +19,7 @@
 	X(connection_congestions)  \
 	X(connections_stalled)     \
 	X(send_buffer_exhaustions) \
+	X(send_buffer_roll_calls)  \
 	X(frames_malformed)        \
 	X(frames_oversized)        \
 	X(frames_out_of_order)     \
@@ -44,8 +45,21 @@ struct send_budget {
 	size_t least_mark; /* Of any connection. */
 	size_t unreviewed_bytes;
 	bool is_spent;
+	bool holds_deliveries;
 	uint32_t next_slot; /* Of the sweep for stalled connections. */
 	uint64_t next_sweep_us;
+};
+
+/* See roll_call.h. */
+struct roll_call {
+	enum {
+		ROLL_CALL_OVER,
+		ROLL_CALL_ASKING,
+		ROLL_CALL_TELLING, /* For a step, in which the mail to the other shards leaves. */
+	} stage;
+	bool was_held; /* Since the budget was last well below the level for one. */
+	uint32_t next_slot;
+	uint64_t earliest_us; /* For the next. */
 };
 
 struct clients {
@@ -69,6 +83,7 @@ struct clients {
 	size_t publish_bytes;
 	size_t reassembly_bytes;
 	struct send_budget send_budget;
+	struct roll_call roll_call;
 	uint32_t requests_in_flight;
 	uint32_t relayed_in_flight;
 	size_t relayed_bytes;
@@ -110,6 +125,7 @@ struct connection {
 	bool is_libpulsar_or_go; /* They handle less of the protocol than Java's client. */
 	bool heard_since_tick;
 	bool has_relayed;
+	bool owes_answer; /* To a roll call. */
 	enum pause_reason pause;
 	uint32_t sends_in_flight;
 	uint32_t requests_in_flight;

@@ -56,29 +56,43 @@ static void tell_shard(struct connection *connection, unsigned shard, bool conge
 	mail_send(connection->clients->mailbox, shard, MAIL(MAIL_CONGESTION, &congestion));
 }
 
-void output_congested(struct connection *connection, unsigned shard)
+void output_stop_deliveries(struct connection *connection, unsigned shard)
 {
 	uint64_t bit = UINT64_C(1) << shard;
+
+	if (connection->congested_shards & bit)
+		return;
+	if (!connection->congested_shards)
+		connection->congested_us = connection->clients->now_us;
+	connection->congested_shards |= bit;
+	tell_shard(connection, shard, true);
+}
+
+void output_resume_deliveries(struct connection *connection)
+{
+	for (uint64_t told = connection->congested_shards; told; told &= told - 1)
+		tell_shard(connection, (unsigned)__builtin_ctzll(told), false);
+	connection->congested_shards = 0;
+}
+
+void output_congested(struct connection *connection, unsigned shard)
+{
 	size_t mark = send_budget_mark(connection);
 
-	if (stream_backlog(connection->stream) <= mark || connection->congested_shards & bit)
+	if (stream_backlog(connection->stream) <= mark || connection->congested_shards >> shard & 1)
 		return;
-	if (!connection->congested_shards) {
-		connection->clients->counters.connection_congestions++;
-		connection->congested_us = connection->clients->now_us;
-	}
-	connection->congested_shards |= bit;
+	connection->clients->counters.connection_congestions += !connection->congested_shards;
 	stream_await_drain(connection->stream, mark / 2);
-	tell_shard(connection, shard, true);
+	output_stop_deliveries(connection, shard);
 }
 
 void output_drained(struct connection *connection)
 {
-	if (connection->congested_shards)
+	/* Socket buffers take bytes from a client that has stopped, so a drain is no answer. */
+	if (connection->congested_shards && !connection->owes_answer) {
 		send_budget_note_drain(connection);
-	for (uint64_t told = connection->congested_shards; told; told &= told - 1)
-		tell_shard(connection, (unsigned)__builtin_ctzll(told), false);
-	connection->congested_shards = 0;
+		output_resume_deliveries(connection);
+	}
 	connection->unread_reply_bytes = 0;
 	admission_resume(connection, PAUSED_FOR_READER);
 }

@@ -37,6 +37,10 @@ void output_command(struct connection *connection, const Pb__Command *command);
 void output_result(struct connection *connection, uint64_t request_id, enum server_error error,
 		   const char *text);
 
+/* Tells `shard` to deliver nothing more to the connection; then tells all of those to go on. */
+void output_stop_deliveries(struct connection *connection, unsigned shard);
+void output_resume_deliveries(struct connection *connection);
+
 void output_congested(struct connection *connection, unsigned shard);
 
 /* Call it after writing a message of `len` bytes that `shard` delivered. */

@@ -53,13 +53,21 @@ static void receive_answer(struct connection *connection, const struct mail *mai
 	request_ended(connection);
 }
 
+/* A tight mark is less than one long list, which a healthy client may not have had time to read. */
+static bool ignores_pushes(const struct connection *connection)
+{
+	return connection->clients->send_budget.is_spent
+		       ? output_has_unread_replies(connection)
+		       : connection->unread_reply_bytes > CONGESTION_BYTES;
+}
+
 /*
  * No pause holds pushes back, and a dropped one would leave the client misinformed. Closing is safe
  * here, because the control plane's mail is never a direct call.
  */
 static void receive_push(struct connection *connection, const struct mail *mail)
 {
-	if (output_has_unread_replies(connection))
+	if (ignores_pushes(connection))
 		connection_fail(connection, &connection->clients->counters.connections_stalled,
 				"it does not read its topic list updates");
 	else

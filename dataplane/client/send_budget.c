@@ -1,6 +1,7 @@
 #include "dataplane/client/send_budget.h"
 
 #include "dataplane/client/connection.h"
+#include "dataplane/client/roll_call.h"
 
 /* A mark grows only while half of it goes in this time, so the link's speed bounds their sum. */
 #define PROMPT_DRAIN_US (100 * MILLISECOND_US)
@@ -34,12 +35,18 @@ void send_budget_review(struct clients *clients)
 
 	budget->unreviewed_bytes = 0;
 	budget->least_mark = used > limit / 4 ? TIGHT_CONGESTION_BYTES : CONGESTION_BYTES;
-	if (LIKELY(is_spent == budget->is_spent))
-		return;
-	budget->is_spent = is_spent;
-	clients->counters.send_buffer_exhaustions += is_spent;
-	clients->room_was_freed |= !is_spent;
-	mail_hold_deliveries(clients->mailbox, is_spent);
+	if (UNLIKELY(is_spent != budget->is_spent)) {
+		budget->is_spent = is_spent;
+		clients->counters.send_buffer_exhaustions += is_spent;
+		clients->room_was_freed |= !is_spent;
+	}
+	roll_call_consider(clients, used, limit);
+
+	bool holds = is_spent || roll_call_is_under_way(&clients->roll_call);
+	if (UNLIKELY(holds != budget->holds_deliveries)) {
+		budget->holds_deliveries = holds;
+		mail_hold_deliveries(clients->mailbox, holds);
+	}
 }
 
 /* Returns the bytes that it freed. */
@@ -80,21 +87,34 @@ static void continue_sweep(struct clients *clients)
 	}
 }
 
+/* Short of what would spend the budget. */
+static size_t room_for_pings(const struct clients *clients)
+{
+	size_t used = send_budget_used(clients), limit = limit_of(clients);
+
+	return used < limit ? limit - used - 1 : 0;
+}
+
 bool send_budget_run(struct clients *clients)
 {
 	struct send_budget *budget = &clients->send_budget;
-	bool was_spent = budget->is_spent;
+	bool held = budget->holds_deliveries;
+	bool calls_roll = roll_call_is_under_way(&clients->roll_call);
 
+	if (UNLIKELY(calls_roll))
+		roll_call_continue(clients, room_for_pings(clients));
 	send_budget_review(clients);
 	if (LIKELY(!send_budget_is_tight(clients) && !budget->next_slot) ||
 	    clients->now_us < budget->next_sweep_us)
-		return budget->is_spent != was_spent;
+		return calls_roll || budget->holds_deliveries != held;
 	continue_sweep(clients);
 	return true;
 }
 
 void send_budget_plan_sleep(const struct clients *clients, struct sleep_plan *plan)
 {
+	if (roll_call_is_under_way(&clients->roll_call))
+		sleep_plan_wake_by(plan, plan->now_us);
 	if (send_budget_is_tight(clients))
 		sleep_plan_wake_by(plan, clients->send_budget.next_sweep_us);
 }

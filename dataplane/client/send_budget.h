@@ -2,9 +2,10 @@
  * The bound on what all of a shard's connections have left unsent. The more of it is used, the
  * more is done about it:
  *
- *	a quarter  a connection keeps only the backlog that it has shown it can take at once
- *	a half     connections that have taken nothing for STALL_US are reset
- *	all        no shard delivers to this one, until an eighth is free again
+ *	1/4  a connection keeps only the backlog that it has shown it can take at once
+ *	1/2  connections that have taken nothing for STALL_US are reset
+ *	3/4  consumers must show that they are there: roll_call.h
+ *	all  no shard delivers to this one, until an eighth is free again
  */
 #pragma once
 

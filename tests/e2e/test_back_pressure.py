@@ -45,6 +45,22 @@ def test_stalled_consumers_share_a_budget(start_broker, transport, connect, raw,
     assert broker.peak_memory_mb() - before_mb < 300
 
 
+@pytest.mark.parametrize("language", ["java", "python", "go"])
+def test_a_consumer_that_answers_the_roll_call_carries_on(
+    start_broker, connect, raw, topic, language
+):
+    broker = start_broker(sendBufferSizeMB=BUDGET_MB)
+    client = connect(language, broker.url)
+    consumer, producer = client.subscribe(topic), client.producer(topic)
+    for number in range(STALLED):
+        stall(raw, broker, topic, f"stalled{number}")
+
+    sent = numbered(100, size=10 * MESSAGE_BYTES)
+    producer.send(sent)
+    assert_complete_and_ordered(consumer.receive(len(sent)), sent)
+    assert broker.counters()["send_buffer_roll_calls"] > 0
+
+
 def test_only_those_that_stall_are_reset(start_broker, transport, connect, raw, topic):
     broker = start_broker(transport=transport, sendBufferSizeMB=2)
     client = connect("java", broker.url)

@@ -63,12 +63,26 @@ static void ask(struct rig *rig, struct peer *peer, uint64_t request_id, size_t 
 	rig_settle(rig);
 }
 
-static int set_up(void **state)
+static void set_budget(struct shard_config *config)
+{
+	config->clients.send_buffer_bytes = 16 * MIB;
+}
+
+static int play_control_plane(struct rig *rig)
 {
 	memset(&control, 0, sizeof(control));
-	rig_set_up(state);
-	((struct rig *)*state)->on_other_mail = take_relayed;
+	rig->on_other_mail = take_relayed;
 	return 0;
+}
+
+static int set_up(void **state)
+{
+	return rig_set_up(state) ?: play_control_plane(*state);
+}
+
+static int set_up_with_budget(void **state)
+{
+	return rig_set_up_with(state, set_budget) ?: play_control_plane(*state);
 }
 
 static void a_connection_pauses_at_its_bound_and_gets_every_answer(void **state)
@@ -139,6 +153,26 @@ static void a_client_that_reads_no_pushes_is_closed(void **state)
 			2 * CONGESTION_BYTES + 2 * MIB);
 }
 
+static void a_push_behind_a_long_list_is_not_blamed_for_others_that_stall(void **state)
+{
+	struct rig *rig = *state;
+	struct peer *stalled = rig_connect(rig, 0), *peer = rig_connect(rig, 0);
+
+	ask(rig, stalled, 1, 0);
+	ask(rig, peer, 1, 0);
+	reply(rig, MAIL_RELAY_ANSWER, &control.requests[0], 5 * MIB);
+	reply(rig, MAIL_RELAY_ANSWER, &control.requests[1], 2 * TIGHT_CONGESTION_BYTES);
+	reply(rig, MAIL_RELAY_PUSH, &control.requests[1], 1);
+	assert_false(peer->closed);
+
+	/* A spent budget has no such leeway. */
+	reply(rig, MAIL_RELAY_PUSH, &control.requests[1], 3 * MIB);
+	ask(rig, rig_connect(rig, 0), 1, 0);
+	reply(rig, MAIL_RELAY_ANSWER, &control.requests[2], 8 * MIB);
+	reply(rig, MAIL_RELAY_PUSH, &control.requests[1], 1);
+	assert_true(peer->closed);
+}
+
 static void a_drain_waits_for_the_answers(void **state)
 {
 	struct rig *rig = *state;
@@ -174,6 +208,9 @@ int main(void)
 		TEST(connections_share_a_bound_on_bytes),
 		TEST(the_notice_follows_the_last_answer_and_later_pushes_are_dropped),
 		TEST(a_client_that_reads_no_pushes_is_closed),
+		cmocka_unit_test_setup_teardown(
+			a_push_behind_a_long_list_is_not_blamed_for_others_that_stall,
+			set_up_with_budget, rig_tear_down),
 		TEST(a_drain_waits_for_the_answers),
 		TEST(a_command_without_its_body_never_reaches_the_control_plane),
 	};

@@ -83,8 +83,13 @@ static struct peer *publish(struct rig *rig, const char *topic, unsigned count, 
 /* Reads what has been written, which must go on from entry `*next`. */
 static void read_in_order(struct rig *rig, struct peer *peer, unsigned *next)
 {
-	for (const Pb__Command *command; (command = peer_next(rig, peer)); ++*next)
-		assert_int_equal(command->message->message_id->entry_id, *next);
+	Pb__Empty pong = PB__EMPTY__INIT;
+
+	for (const Pb__Command *command; (command = peer_next(rig, peer));)
+		if (command->type == COMMAND_PING)
+			PEER_REQUEST(peer, COMMAND_PONG, pong, &pong);
+		else
+			assert_int_equal(command->message->message_id->entry_id, (*next)++);
 }
 
 /* Returns how many times the reader had to wait for more. The clock stands still. */
@@ -135,6 +140,38 @@ static void stalled_consumers_do_not_slow_one_on_the_owners_shard(void **state)
 static void stalled_consumers_do_not_slow_one_across_a_ring(void **state)
 {
 	stall_beside_a_healthy_one(*state, (rig_owner(*state, TOPIC) + 1) % RIG_SHARDS);
+}
+
+/* A turn's worth for each would overrun the budget. The clock stands still throughout. */
+static void stall_by_the_hundred(struct rig *rig, unsigned shard)
+{
+	const unsigned stalled = 170, entries = 200;
+	unsigned next = 0;
+
+	subscribe_many(rig, shard, TOPIC, stalled);
+
+	struct peer *healthy = subscribe_healthy(rig, shard);
+	publish(rig, TOPIC, entries, 100000);
+	read_all_now(rig, healthy, &next);
+	assert_int_equal(next, entries);
+	assert_int_equal(rig_counter(rig, "send_buffer_roll_calls"), 1);
+
+	/* Whether or not it was sent anything before, one that wakes up goes on where it was. */
+	for (unsigned i = 0; i < stalled; i += stalled - 1) {
+		next = 0;
+		read_all_now(rig, consumers[i], &next);
+		assert_int_equal(next, entries);
+	}
+}
+
+static void hundreds_that_stall_at_once_hold_up_nobody(void **state)
+{
+	stall_by_the_hundred(*state, rig_owner(*state, TOPIC));
+}
+
+static void hundreds_across_a_ring_hold_up_nobody_either(void **state)
+{
+	stall_by_the_hundred(*state, (rig_owner(*state, TOPIC) + 1) % RIG_SHARDS);
 }
 
 static void stall_by_the_thousand(struct rig *rig, unsigned shard)
@@ -200,6 +237,7 @@ static void consumers_that_read_slowly_wait_for_the_budget_and_are_never_reset(v
 			read_in_order(rig, consumers[i], &next[i]);
 			finished += next[i] == ENTRIES;
 		}
+		settle_within_budget(rig);
 		pass_a_sweep(rig);
 	}
 	assert_int_not_equal(rig_counter(rig, "send_buffer_exhaustions"), 0);
@@ -216,8 +254,8 @@ static void one_non_persistent_message_cannot_overrun_the_budget(void **state)
 
 	struct peer *producer = publish(rig, LIVE_TOPIC, 1, MIB);
 	for (unsigned i = 0; i < count; i++)
-		delivered += peer_next(rig, consumers[i]) != NULL;
-	assert_in_range(delivered, BUDGET / MIB - 1, BUDGET / MIB + 1);
+		delivered += peer_next(rig, consumers[i])->type == COMMAND_MESSAGE;
+	assert_in_range(delivered, BUDGET / MIB * 3 / 4 - 1, BUDGET / MIB);
 	assert_int_equal(rig_counter(rig, "non_persistent_drops"), count - delivered);
 	peer_expect(rig, producer, COMMAND_SEND_RECEIPT);
 }
@@ -245,6 +283,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(stalled_consumers_do_not_slow_one_on_the_owners_shard),
 		TEST(stalled_consumers_do_not_slow_one_across_a_ring),
+		TEST(hundreds_that_stall_at_once_hold_up_nobody),
+		TEST(hundreds_across_a_ring_hold_up_nobody_either),
 		TEST(thousands_of_stalled_consumers_stay_within_the_budget),
 		TEST(thousands_across_a_ring_stay_within_it_too),
 		TEST(consumers_that_read_slowly_wait_for_the_budget_and_are_never_reset),
