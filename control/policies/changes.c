@@ -116,6 +116,10 @@ static void start_walk(void *context, int err, const char *cause)
 		       "the metadata store failed; see the broker's log");
 		return;
 	}
+	if (policy_kinds[change->wanted.id].is_kept_from_shards) {
+		announce(change);
+		return;
+	}
 	change->walk = (struct topic_walk){ .persistent = true,
 					    .non_persistent = true,
 					    .namespace = change->scope,

@@ -85,6 +85,7 @@ struct policy_kind {
 	/* Judges the fields together, and may find that they choose nothing. May be NULL. */
 	int (*check)(struct policy_value *value, struct failure *failure);
 	bool bears_on_idle_topics; /* Those without clients, which may not be loaded. */
+	bool is_kept_from_shards;  /* The control plane looks it up for each request. */
 };
 
 extern const struct policy_kind policy_kinds[POLICY_COUNT];

@@ -166,6 +166,20 @@ static void a_namespaces_change_reaches_every_page_and_no_other_namespace(void *
 	assert_int_equal(pushes, TOPICS * PARTITIONS + 2 * TOPIC_WALK_PAGE);
 }
 
+static void a_policy_that_no_shard_keeps_visits_no_topic(void **state)
+{
+	struct rig *rig = *state;
+	struct policy_change wanted = { POLICY_SCHEMA_STRATEGY,
+					{ true, .only = STRATEGY_BACKWARD } };
+	struct reply reply = { 0 };
+
+	policy_change_namespace(rig->plane->policy_changes, NAMESPACE, &wanted, note_result,
+				&reply);
+	rig_run_until(rig, &reply.known);
+	assert_int_equal(reply.result.status, TOPIC_OK);
+	assert_int_equal(pushes, 0);
+}
+
 static void a_failed_write_changes_nothing(void **state)
 {
 	struct rig *rig = *state;
@@ -247,6 +261,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(racing_changes_and_loads_leave_no_stale_policy),
 		TEST(a_namespaces_change_reaches_every_page_and_no_other_namespace),
+		TEST(a_policy_that_no_shard_keeps_visits_no_topic),
 		TEST(a_failed_write_changes_nothing),
 		TEST(a_damaged_policy_is_reported_and_never_taken_for_none),
 		TEST(a_push_is_not_refused_by_a_full_queue),
