@@ -17,6 +17,13 @@ struct call *call_open(struct api *api, struct evhttp_request *request)
 	return call;
 }
 
+static void discard_body_text(struct call *call)
+{
+	struct evbuffer *input = evhttp_request_get_input_buffer(call->request);
+
+	evbuffer_drain(input, evbuffer_get_length(input));
+}
+
 static void reply(struct call *call, int status, const char *content_type)
 {
 	struct evbuffer *body = evhttp_request_get_output_buffer(call->request);
@@ -26,12 +33,12 @@ static void reply(struct call *call, int status, const char *content_type)
 				  content_type);
 	if (evhttp_request_get_command(call->request) == EVHTTP_REQ_HEAD)
 		evbuffer_drain(body, evbuffer_get_length(body));
+	discard_body_text(call);
 	evhttp_send_reply(call->request, status, NULL, NULL);
 
 	for (size_t i = 0; i < call->segment_count; i++)
 		free(call->segments[i]);
 	evhttp_clear_headers(&call->query);
-	json_decref(call->body);
 	call->api->open_calls--;
 	free(call);
 }
@@ -132,6 +139,16 @@ bool call_read_body(struct call *call)
 	if (json_is_null(call->body))
 		call->body = NULL;
 	return true;
+}
+
+/* Thousands of calls can wait, and a body may take tens of MiB once it is parsed. */
+void call_hand_over(struct call *call, void (*handle)(struct call *call))
+{
+	json_t *body = call->body;
+
+	discard_body_text(call);
+	handle(call);
+	json_decref(body);
 }
 
 bool call_read_flag(struct call *call, const char *parameter, bool *value)

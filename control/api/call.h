@@ -21,7 +21,7 @@ struct call {
 	struct evkeyvalq query;
 	char *segments[CALL_MAX_SEGMENTS]; /* Of the path, decoded. */
 	size_t segment_count;
-	json_t *body; /* NULL if empty or null. */
+	json_t *body; /* NULL if empty or null. Valid only until the route's handler returns. */
 
 	/* As far as the route has them. All are valid names. */
 	const char *scheme, *tenant, *namespace;
@@ -37,6 +37,9 @@ bool call_read_target(struct call *call);
 bool call_read_body(struct call *call);
 bool call_read_flag(struct call *call, const char *parameter, bool *value);
 bool call_needs_namespace(struct call *call);
+
+/* Runs the route's handler, and then frees the body. */
+void call_hand_over(struct call *call, void (*handle)(struct call *call));
 
 bool call_check_result(struct call *call, const struct topic_result *result);
 bool call_check_errand(struct call *call, const struct errand_result *result);

@@ -16,8 +16,11 @@
 #include "dataplane/base/logging.h"
 
 struct connection {
+	struct http_server *server;
 	struct bufferevent *buffers;
 	uint64_t deadline_us;
+	size_t unfinished_bytes; /* Read, and not yet part of a complete request. */
+	bool is_cut_off;
 };
 
 struct http_server {
@@ -27,7 +30,8 @@ struct http_server {
 	http_handler_fn *handler;
 	void *context;
 	size_t connection_count;
-	struct connection connections[HTTP_MAX_CONNECTIONS];
+	size_t unfinished_bytes;
+	struct connection *connections[HTTP_MAX_CONNECTIONS];
 };
 
 static uint64_t new_deadline_us(void)
@@ -44,20 +48,47 @@ static bool has_ended(const struct connection *connection)
 	return !on_event;
 }
 
-static void cut_off(struct bufferevent *buffers)
+static void cut_off(struct connection *connection)
 {
-	bufferevent_disable(buffers, EV_READ);
-	bufferevent_trigger_event(buffers, BEV_EVENT_READING | BEV_EVENT_TIMEOUT,
+	connection->is_cut_off = true;
+	bufferevent_disable(connection->buffers, EV_READ);
+	bufferevent_trigger_event(connection->buffers, BEV_EVENT_READING | BEV_EVENT_TIMEOUT,
 				  BEV_TRIG_DEFER_CALLBACKS);
+}
+
+static void set_unfinished(struct connection *connection, size_t bytes)
+{
+	connection->server->unfinished_bytes += bytes - connection->unfinished_bytes;
+	connection->unfinished_bytes = bytes;
 }
 
 /* libevent's limits miss a chunk's size line, and at a high watermark it would spin. */
 static void bound_input(struct evbuffer *input, const struct evbuffer_cb_info *change,
-			void *buffers)
+			void *context)
 {
-	if (change->n_added &&
-	    evbuffer_get_length(input) > HTTP_MAX_HEADER_BYTES + HTTP_MAX_BODY_BYTES)
-		cut_off(buffers);
+	struct connection *connection = context;
+
+	if (!change->n_added)
+		return;
+	set_unfinished(connection, connection->unfinished_bytes + change->n_added);
+	if (evbuffer_get_length(input) > HTTP_MAX_HEADER_BYTES + HTTP_MAX_BODY_BYTES) {
+		cut_off(connection);
+	} else if (connection->unfinished_bytes > HTTP_SMALL_REQUEST_BYTES &&
+		   connection->server->unfinished_bytes > HTTP_MAX_UNFINISHED_BYTES) {
+		if (!connection->is_cut_off)
+			LOG_WARN("closing an HTTP connection that sends a large body: unfinished "
+				 "requests already hold %zu MiB",
+				 HTTP_MAX_UNFINISHED_BYTES / MIB);
+		cut_off(connection);
+	}
+}
+
+static void forget(struct connection *connection)
+{
+	evbuffer_remove_cb(bufferevent_get_input(connection->buffers), bound_input, connection);
+	bufferevent_decref(connection->buffers);
+	set_unfinished(connection, 0);
+	free(connection);
 }
 
 static void sweep_connections(struct http_server *server)
@@ -65,13 +96,13 @@ static void sweep_connections(struct http_server *server)
 	uint64_t now_us = clock_monotonic_us();
 
 	for (size_t i = server->connection_count; i-- > 0;) {
-		struct connection *connection = &server->connections[i];
+		struct connection *connection = server->connections[i];
 
 		if (has_ended(connection)) {
-			bufferevent_decref(connection->buffers);
-			*connection = server->connections[--server->connection_count];
+			forget(connection);
+			server->connections[i] = server->connections[--server->connection_count];
 		} else if (now_us >= connection->deadline_us) {
-			cut_off(connection->buffers);
+			cut_off(connection);
 		}
 	}
 }
@@ -96,10 +127,13 @@ static struct bufferevent *admit(struct event_base *events, void *context)
 	if (server->connection_count == HTTP_MAX_CONNECTIONS - 1)
 		sweep_connections(server);
 
-	evbuffer_add_cb(bufferevent_get_input(buffers), bound_input, buffers);
+	struct connection *connection = HEAP_NEW(struct connection);
+	*connection = (struct connection){ .server = server,
+					   .buffers = buffers,
+					   .deadline_us = new_deadline_us() };
+	evbuffer_add_cb(bufferevent_get_input(buffers), bound_input, connection);
 	bufferevent_incref(buffers);
-	server->connections[server->connection_count++] =
-		(struct connection){ buffers, new_deadline_us() };
+	server->connections[server->connection_count++] = connection;
 	if (server->connection_count == HTTP_MAX_CONNECTIONS)
 		evconnlistener_disable(server->listener);
 	return buffers;
@@ -119,9 +153,14 @@ static void take_request(struct evhttp_request *request, void *context)
 	struct bufferevent *buffers =
 		evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
 
-	for (size_t i = 0; i < server->connection_count; i++)
-		if (server->connections[i].buffers == buffers)
-			server->connections[i].deadline_us = new_deadline_us();
+	for (size_t i = 0; i < server->connection_count; i++) {
+		struct connection *connection = server->connections[i];
+
+		if (connection->buffers != buffers)
+			continue;
+		connection->deadline_us = new_deadline_us();
+		set_unfinished(connection, evbuffer_get_length(bufferevent_get_input(buffers)));
+	}
 	server->handler(server->context, request);
 }
 

@@ -8,6 +8,9 @@
 
 #define HTTP_MAX_HEADER_BYTES (16 * KIB)
 #define HTTP_MAX_BODY_BYTES (1 * MIB) /* For schemas. */
+/* What connections may together have sent of unfinished requests. Small ones are always read. */
+#define HTTP_MAX_UNFINISHED_BYTES (64 * MIB)
+#define HTTP_SMALL_REQUEST_BYTES (32 * KIB)
 /* Further ones wait in the kernel's queue. */
 #define HTTP_MAX_CONNECTIONS 1024
 /* A connection is closed this long after its last complete request, or its start. */

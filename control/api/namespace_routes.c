@@ -2,6 +2,9 @@
 
 #include "control/api/policy_routes.h"
 
+/* As JSON. Every tenant's stay in memory. */
+#define MAX_ROLES_BYTES (16 * KIB)
+
 static const char *cluster_name(const struct call *call)
 {
 	return call->api->plane->config.settings->cluster_name;
@@ -90,10 +93,17 @@ void route_get_tenant(struct call *call)
 						"allowedClusters", cluster_name(call)));
 }
 
+static bool check_roles(struct call *call, json_t *roles)
+{
+	return check_strings(call, roles, "adminRoles") &&
+	       (json_dumpb(roles, NULL, 0, JSON_COMPACT) <= MAX_ROLES_BYTES ||
+		call_refuse(call, HTTP_BADREQUEST, "adminRoles may take at most %zu bytes",
+			    MAX_ROLES_BYTES));
+}
+
 void route_create_tenant(struct call *call)
 {
-	if (check_object(call) &&
-	    check_strings(call, field(call->body, "adminRoles"), "adminRoles") &&
+	if (check_object(call) && check_roles(call, field(call->body, "adminRoles")) &&
 	    check_clusters(call, "allowedClusters"))
 		namespaces_create_tenant(call->api->plane->namespaces, call->tenant,
 					 field(call->body, "adminRoles"), reply_created, call);

@@ -154,5 +154,5 @@ void api_handle_request(void *context, struct evhttp_request *request)
 	if (!route)
 		route_refuse(call);
 	else if (take_names(call, &captures) && (!has_body || call_read_body(call)))
-		route->handle(call);
+		call_hand_over(call, route->handle);
 }

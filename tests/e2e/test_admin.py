@@ -3,11 +3,12 @@
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from urllib.parse import quote_plus
 
 import pytest
 
+from harness import wait_until
 from harness.system import PATIENCE
 
 pytestmark = pytest.mark.blitzar_only
@@ -118,6 +119,7 @@ def test_refusals_have_pulsars_status_and_change_nothing(start_broker):
         ("PUT", ADMIN + "tenants/a%20b", {}, 412, "tenant's name"),
         ("PUT", ADMIN + "tenants/new", {"allowedClusters": ["west"]}, 412, "west"),
         ("PUT", ADMIN + "tenants/new", {"adminRoles": "ops"}, 400, "adminRoles"),
+        ("PUT", ADMIN + "tenants/new", {"adminRoles": ["ops"] * 3000}, 400, "16384 bytes"),
         ("GET", ADMIN + "namespaces/new", None, 404, "tenant new"),
         ("PUT", ADMIN + "namespaces/new/a", None, 404, "tenant"),
         ("PUT", ADMIN + "namespaces/public/default", None, 409, "already exists"),
@@ -271,6 +273,33 @@ def test_an_endless_chunk_header_is_cut_off(broker):
     head = b"PUT /admin/v2/tenants/t HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
     with connect_web(broker) as connection, pytest.raises(ConnectionError):
         connection.sendall(head + b"0" * 2**26)
+
+
+@pytest.mark.parametrize(
+    "framing",
+    [b"Content-Length: 1000001\r\n\r\n", b"Transfer-Encoding: chunked\r\n\r\nf4240\r\n"],
+    ids=["sized", "chunked"],
+)
+def test_unfinished_bodies_share_a_bound(start_broker, framing):
+    broker = start_broker()
+    head = b"PUT /admin/v2/tenants/t HTTP/1.1\r\n"
+    with ExitStack() as stack:
+        for _ in range(100):
+            with suppress(ConnectionError):
+                stack.enter_context(connect_web(broker)).sendall(head + framing + b" " * 10**6)
+        broker.wait_for_log("unfinished requests")
+        assert broker.http("GET", ADMIN + "brokers/health").text == "ok"
+
+    def takes_a_large_body(connection):
+        connection.sendall(head + b"Content-Length: 1000000\r\n\r\n" + b" " * 10**6)
+        return b"the body is not JSON" in connection.recv(1000)
+
+    def has_recovered():
+        # More than the bound, since a finished request no longer counts.
+        with connect_web(broker) as connection, suppress(ConnectionError):
+            return all(takes_a_large_body(connection) for _ in range(70))
+
+    wait_until(has_recovered, "large bodies to be taken again")
 
 
 def test_clients_that_leave_before_their_answer_do_no_harm(broker):

@@ -255,6 +255,13 @@ def test_a_search_for_transaction_coordinators_is_refused_by_name(shared_broker,
 
 
 @pytest.mark.blitzar_only
+def test_a_search_for_coordinators_over_http_is_refused_by_name(shared_broker, connect):
+    url = shared_broker("kernel", 3).http_url
+    with pytest.raises(ClientError, match="does not support transactions"):
+        connect("java", url, transactions=True)
+
+
+@pytest.mark.blitzar_only
 def test_a_scalable_topic_is_refused_by_name(shared_broker, raw):
     client = raw(shared_broker("kernel", 3))
     for kind in ("metadata", "lookup"):
