@@ -134,6 +134,10 @@ static void store_in_namespace(struct change *change)
 	struct policy_levels levels;
 	struct policy_set *own = &levels.at[LEVEL_NAMESPACE];
 
+	if (plane->draining) {
+		finish(change, TOPIC_OVERLOADED, "the broker is shutting down");
+		return;
+	}
 	policy_levels_init(&levels, plane->config.settings);
 	namespaces_get_policies(plane->namespaces, change->scope, strlen(change->scope), own);
 	own->values[change->wanted.id] = change->wanted.value;

@@ -180,6 +180,19 @@ static void a_policy_that_no_shard_keeps_visits_no_topic(void **state)
 	assert_int_equal(pushes, 0);
 }
 
+static void a_change_that_still_waits_at_shutdown_is_refused_and_not_stored(void **state)
+{
+	struct rig *rig = *state;
+	struct failure failure;
+	struct reply reply;
+
+	assert_int_equal(change(rig, TOPICS, 5), TOPIC_OK);
+	start_change(rig, TOPICS, 6, &reply);
+	assert_int_equal(rig_restart(rig, &failure), 0);
+	assert_int_equal(reply.result.status, TOPIC_OVERLOADED);
+	assert_int_equal(limit_after_loading(rig, 0), 5);
+}
+
 static void a_failed_write_changes_nothing(void **state)
 {
 	struct rig *rig = *state;
@@ -262,6 +275,7 @@ int main(void)
 		TEST(racing_changes_and_loads_leave_no_stale_policy),
 		TEST(a_namespaces_change_reaches_every_page_and_no_other_namespace),
 		TEST(a_policy_that_no_shard_keeps_visits_no_topic),
+		TEST(a_change_that_still_waits_at_shutdown_is_refused_and_not_stored),
 		TEST(a_failed_write_changes_nothing),
 		TEST(a_damaged_policy_is_reported_and_never_taken_for_none),
 		TEST(a_push_is_not_refused_by_a_full_queue),
