@@ -136,9 +136,34 @@ static void only_a_forced_unsubscribe_evicts_the_other_consumers(void **state)
 	assert_int_equal(rig_counter(rig, "producers_and_consumers_open"), 0);
 }
 
+static void a_waiting_chunk_follows_the_one_that_is_returned(void **state)
+{
+	struct rig *rig = *state;
+	struct peer *producer = rig_producer(rig, 0, TOPIC);
+	struct peer *first = rig_consumer(rig, 1, TOPIC, "s", SUBSCRIPTION_SHARED);
+	struct peer *second = rig_consumer(rig, 2, TOPIC, "s", SUBSCRIPTION_SHARED);
+	Pb__Metadata chunk = plain_metadata();
+
+	chunk.uuid = "u";
+	PB_SET(&chunk, num_chunks_from_msg, 2);
+	for (int32_t chunk_id = 0; chunk_id < 2; chunk_id++) {
+		PB_SET(&chunk, chunk_id, chunk_id);
+		publish_with(rig, producer, chunk);
+	}
+	peer_flow(first, 1, 1);
+	expect_entry(rig, first, 0, 0);
+	peer_flow(second, 1, 10);
+	peer_expect_nothing(rig, second);
+
+	peer_redeliver(first, 1, NULL);
+	expect_entry(rig, second, 0, 1);
+	expect_entry(rig, second, 1, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		RIG_TEST(a_waiting_chunk_follows_the_one_that_is_returned),
 		RIG_TEST(a_batch_goes_whole_on_one_permit_and_is_paid_for_later),
 		RIG_TEST(an_entry_sent_without_a_checksum_is_delivered_with_one),
 		RIG_TEST(only_whole_entries_of_this_ledger_are_acknowledged),

@@ -12,6 +12,7 @@
 #define MEMBERS 6
 #define HISTORIES 40
 #define CHUNKS 3
+#define LARGEST_BATCH 4
 
 enum style {
 	STYLE_EXCLUSIVE,
@@ -28,7 +29,8 @@ struct planned {
 	uint64_t delay_ms, due_ms;
 
 	uint64_t handled; /* The members acknowledged since the last seek, confirmed or not. */
-	uint64_t confirmed_at;
+	uint64_t confirmed_at[LARGEST_BATCH]; /* By member. 0 until an acknowledgment's receipt. */
+	uint32_t most_returns;
 	bool was_returned; /* By id, which lets later ones overtake it. */
 };
 
@@ -39,9 +41,10 @@ struct member {
 		JOINING,
 		JOINED
 	} state;
-	bool stalls;
+	bool stalls, stands_by;
 	uint64_t joined_at, epoch;
 	uint32_t owed_permits;
+	int64_t permits;         /* Never fewer than the broker has. */
 	uint64_t holds[ENTRIES]; /* The members that it has yet to acknowledge. */
 };
 
@@ -53,6 +56,8 @@ struct model {
 	struct member members[MEMBERS];
 	struct peer *producer;
 	bool producer_is_open;
+	bool returns_everything; /* At times. That leaves the redelivery counts uncertain. */
+	bool wants_receipts;
 	uint64_t sent, receipted;
 };
 
@@ -74,7 +79,7 @@ static uint64_t all_members(const struct planned *entry)
 static void plan_entries(struct model *model)
 {
 	uint64_t keys = 1 + roll(model, 40), delayed_percent = roll(model, 2) * roll(model, 60);
-	uint64_t chunked_percent = roll(model, 2) * 10;
+	uint64_t chunked_percent = roll(model, 2) * (1 + roll(model, 9)) * 10;
 
 	for (unsigned id = 0; id < ENTRIES;) {
 		struct planned entry = { .key = (unsigned)roll(model, keys), .chunk_id = -1 };
@@ -85,7 +90,8 @@ static void plan_entries(struct model *model)
 			for (entry.chunk_id = 0; entry.chunk_id < CHUNKS; entry.chunk_id++)
 				model->entries[id++] = entry;
 		} else {
-			entry.batch_size = (int32_t)(roll(model, 2) * roll(model, 5));
+			entry.batch_size =
+				(int32_t)(roll(model, 2) * roll(model, LARGEST_BATCH + 1));
 			model->entries[id++] = entry;
 		}
 	}
@@ -177,22 +183,61 @@ static void check_sole_holder(const struct model *model, const struct member *se
 	}
 }
 
+static uint64_t count_held(const struct member *member)
+{
+	uint64_t count = 0;
+
+	for (uint64_t id = 0; id < ENTRIES; id++)
+		count += (uint64_t)__builtin_popcountll(member->holds[id]);
+	return count;
+}
+
+/* Before `self` takes another entry. Clients never hold more than the broker thinks. */
+static void check_limits(const struct model *model, const struct member *self)
+{
+	const struct topic_policy *policy = &model->rig->policy;
+	uint64_t held = 0;
+
+	if (policy->max_unacked_per_consumer)
+		assert_true(count_held(self) < policy->max_unacked_per_consumer);
+	if (!policy->max_unacked_per_subscription)
+		return;
+	for (unsigned i = 0; i < MEMBERS; i++)
+		held += count_held(&model->members[i]);
+	/* Entries that went after this one may have arrived before it. */
+	assert_true(held < policy->max_unacked_per_subscription + LARGEST_BATCH);
+}
+
+static void confirm(struct planned *entry, uint64_t members, uint64_t event)
+{
+	for (unsigned i = 0; i < LARGEST_BATCH; i++)
+		if (members >> i & 1)
+			entry->confirmed_at[i] = event;
+}
+
 static void receive(struct model *model, struct member *self, const Pb__Message *message)
 {
 	uint64_t id = message->message_id->entry_id;
 	struct planned *entry = &model->entries[id];
 	uint64_t members = message->n_ack_set ? (uint64_t)message->ack_set[0] : all_members(entry);
 
+	assert_true(self->permits > 0);
+	assert_false(self->stands_by);
+	assert_true(message->redelivery_count <= (is_shared(model) ? entry->most_returns : 0));
+	self->permits -= __builtin_popcountll(members);
 	self->owed_permits += (uint32_t)__builtin_popcountll(members);
 	if (message->consumer_epoch < self->epoch)
 		return;
 
 	assert_int_equal((members | entry->handled), all_members(entry));
 	/* One that joined earlier may have had it on the way. */
-	assert_true(!entry->confirmed_at || entry->confirmed_at > self->joined_at);
+	for (unsigned i = 0; i < LARGEST_BATCH; i++)
+		if (members >> i & 1 && entry->confirmed_at[i])
+			assert_true(entry->confirmed_at[i] > self->joined_at);
 	if (is_shared(model)) {
 		assert_true(rig_wall_ms(model->rig) >= entry->due_ms);
 		check_sole_holder(model, self, id);
+		check_limits(model, self);
 	}
 	check_order(model, self, id);
 	self->holds[id] = members;
@@ -205,7 +250,7 @@ static void go_away(struct member *self)
 	memset(self->holds, 0, sizeof(self->holds));
 }
 
-/* A request id of 1 + an entry's stands for an acknowledgment of all of it. */
+/* An acknowledgment's request id is its entry's, plus ENTRIES times the set of its members. */
 static void read_member(struct model *model, struct member *self)
 {
 	for (const Pb__Command *command;
@@ -215,8 +260,11 @@ static void read_member(struct model *model, struct member *self)
 
 		if (command->type == COMMAND_MESSAGE)
 			receive(model, self, command->message);
-		else if (response && !response->has_error && response->request_id)
-			model->entries[response->request_id - 1].confirmed_at = ++model->events;
+		else if (response && !response->has_error)
+			confirm(&model->entries[response->request_id % ENTRIES],
+				response->request_id / ENTRIES, ++model->events);
+		else if (command->type == COMMAND_ACTIVE_CONSUMER_CHANGE)
+			self->stands_by = !command->active_consumer_change->is_active;
 		else if (command->type == COMMAND_CLOSE_CONSUMER || command->type == COMMAND_ERROR)
 			go_away(self);
 		else if (command->type == COMMAND_SUCCESS && self->state == JOINING)
@@ -274,8 +322,10 @@ static void join(struct model *model, struct member *self)
 	self->peer->max_piece = 1 + roll(model, 200);
 	self->state = JOINING;
 	self->joined_at = ++model->events;
-	self->owed_permits = 1 + (uint32_t)roll(model, 30);
+	self->owed_permits = 1 + (uint32_t)roll(model, roll(model, 4) ? 30 : 1000);
+	self->permits = 0;
 	self->stalls = !roll(model, 4);
+	self->stands_by = model->style == STYLE_FAILOVER;
 }
 
 /* A whole message's entries, which is how clients acknowledge and return chunks. */
@@ -303,7 +353,9 @@ static void acknowledge(struct model *model, struct member *self, uint64_t id, b
 	struct id_list list;
 
 	only_a_member &= left != 0;
-	entry->handled |= self->holds[id] & ~(only_a_member ? (uint64_t)left : 0);
+
+	uint64_t members = self->holds[id] & ~(only_a_member ? (uint64_t)left : 0);
+	entry->handled |= members;
 	release_message(model, self, id, &list);
 	for (size_t i = 1; i < list.count; i++)
 		entry[-(ptrdiff_t)i].handled = 1;
@@ -315,7 +367,8 @@ static void acknowledge(struct model *model, struct member *self, uint64_t id, b
 	ack.consumer_id = 1;
 	ack.message_ids = list.pointers;
 	ack.n_message_ids = list.count;
-	PB_SET(&ack, request_id, only_a_member ? 0 : id + 1);
+	ack.has_request_id = model->wants_receipts;
+	ack.request_id = id + ENTRIES * members;
 	PEER_REQUEST(self->peer, COMMAND_ACK, ack, &ack);
 }
 
@@ -345,11 +398,15 @@ static void give_back(struct model *model, struct member *self, uint64_t id)
 	if (id == NO_ID) {
 		memset(self->holds, 0, sizeof(self->holds));
 		PB_SET(&request, consumer_epoch, ++self->epoch);
+		for (uint64_t any = 0; any < ENTRIES; any++)
+			model->entries[any].most_returns++;
 	} else {
 		release_message(model, self, id, &list);
 	}
-	for (size_t i = 0; i < list.count; i++)
+	for (size_t i = 0; i < list.count; i++) {
 		model->entries[id - i].was_returned = true;
+		model->entries[id - i].most_returns++;
+	}
 	request.consumer_id = 1;
 	request.message_ids = list.pointers;
 	request.n_message_ids = list.count;
@@ -366,6 +423,7 @@ static bool holds_whole_message(const struct model *model, const struct member *
 static void grant_permits(struct member *self)
 {
 	peer_flow(self->peer, 1, self->owed_permits);
+	self->permits += self->owed_permits;
 	self->owed_permits = 0;
 }
 
@@ -379,7 +437,7 @@ static void work(struct model *model, struct member *self)
 		id++;
 	if (choice < 25 || id == ENTRIES)
 		grant_permits(self);
-	else if (choice < 27)
+	else if (choice < 27 && model->returns_everything)
 		give_back(model, self, NO_ID);
 	else if (choice < 37 && is_shared(model))
 		give_back(model, self, id);
@@ -424,7 +482,8 @@ static void seek(struct model *model, struct member *self)
 		struct planned *entry = &model->entries[id];
 
 		entry->handled = id < target ? all_members(entry) : 0;
-		entry->confirmed_at = id < target;
+		confirm(entry, all_members(entry), id < target);
+		entry->most_returns = 0;
 		entry->was_returned = false;
 	}
 	model->events++;
@@ -501,8 +560,12 @@ static void drain(struct model *model)
 			    work_dutifully(model, &model->members[i]))
 				quiet = 0;
 		model->rig->now_us += quiet ? SECOND_US : 0;
-		settle(model);
+		/* A sync wakes dispatch, which would hide that an acknowledgment has failed to. */
+		model->rig->disk.holds_syncs = !model->wants_receipts;
+		rig_settle(model->rig);
+		read_all(model);
 	}
+	model->rig->disk.holds_syncs = false;
 	for (unsigned id = 0; id < ENTRIES; id++)
 		if (!is_handled(&model->entries[id]))
 			fail_msg("entry %u was never delivered", id);
@@ -531,6 +594,8 @@ static void run_histories(enum style style)
 		model->rig->disk.miss_state = roll(model, 2) * (model->random | 1);
 		model->rig->policy.max_unacked_per_consumer = 20 * (uint32_t)roll(model, 4);
 		model->rig->policy.max_unacked_per_subscription = 60 * (uint32_t)roll(model, 4);
+		model->wants_receipts = roll(model, 3);
+		model->returns_everything = roll(model, 4);
 		plan_entries(model);
 		model->producer = rig_connect(model->rig, (unsigned)roll(model, RIG_SHARDS));
 		peer_open_producer(model->producer, 1, TOPIC, "p");

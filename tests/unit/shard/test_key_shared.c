@@ -135,6 +135,37 @@ static void a_moved_key_waits_for_its_own_acknowledgment_and_no_other(void **sta
 	}
 }
 
+static void a_moved_key_waits_for_the_chunks_that_went_after_the_move(void **state)
+{
+	struct rig *rig = *state;
+	struct peer *producer = rig_producer(rig, 0, TOPIC);
+	struct peer *old = open_auto_split(rig, TOPIC, "a", false), *new = NULL;
+	Pb__Metadata chunk = plain_metadata();
+	char key[16];
+
+	chunk.partition_key = chunk.uuid = key;
+	PB_SET(&chunk, num_chunks_from_msg, 2);
+	for (int32_t chunk_id = 0; chunk_id < 2; chunk_id++) {
+		PB_SET(&chunk, chunk_id, chunk_id);
+		for (unsigned i = 0; i < KEYS; i++) {
+			snprintf(key, sizeof(key), "k%u", i);
+			publish_with(rig, producer, chunk);
+		}
+		assert_int_equal(count_entries(rig, old), KEYS);
+		new = new ?: open_auto_split(rig, TOPIC, "b", false);
+	}
+	publish_keys(rig, producer, KEYS);
+
+	unsigned stayed = count_entries(rig, old);
+	for (uint64_t id = 0; id < KEYS; id++)
+		ack_and_wait(rig, old, id_of_entry(id), false);
+	peer_expect_nothing(rig, new);
+	for (uint64_t id = 0; id < KEYS; id++)
+		ack_and_wait(rig, old, id_of_entry(KEYS + id), false);
+	assert_in_range(stayed, 1, KEYS - 1);
+	assert_int_equal(count_entries(rig, new), KEYS - stayed);
+}
+
 static void out_of_order_delivery_lifts_that_wait(void **state)
 {
 	struct rig *rig = *state;
@@ -282,6 +313,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(a_consumer_without_permits_holds_back_nobody_however_far_it_falls),
 		RIG_TEST(a_moved_key_waits_for_its_own_acknowledgment_and_no_other),
+		RIG_TEST(a_moved_key_waits_for_the_chunks_that_went_after_the_move),
 		RIG_TEST(out_of_order_delivery_lifts_that_wait),
 		RIG_TEST(many_consumers_of_one_name_share_the_keys_evenly),
 		RIG_TEST(lines_that_wait_for_the_unacked_limit_leave_the_shard_idle),
