@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "control/policies/changes.h"
 #include "control/upkeep/visit.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/heap.h"
@@ -60,8 +61,10 @@ static bool confirm(void *context, uint32_t partitions)
 {
 	const struct removal *removal = context;
 
+	/* A change is counted only once it has reached every topic, long after it was stored. */
 	return !removal->is_called_off && partitions == removal->partitions &&
-	       removal->policy_changes == removal->upkeep->policy_changes;
+	       removal->policy_changes == removal->upkeep->policy_changes &&
+	       policy_changes_are_idle(removal->upkeep->plane->policy_changes);
 }
 
 static void take_deletion(void *context, const struct topic_result *result)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "control/policies/changes.h"
 #include "control/upkeep/loop_timer.h"
 #include "control/upkeep/upkeep.h"
 #include "dataplane/base/clock.h"
@@ -29,6 +30,8 @@ static struct script {
 	const char *active, *used_after_its_answer;
 	bool holds_answers;
 	struct fifo held;
+	unsigned pushes, push_shard;
+	struct shard_answer push_answer;
 } script;
 
 static void report_from(struct rig *rig, unsigned shard, const char *name,
@@ -459,6 +462,56 @@ static void a_policy_that_changed_meanwhile_keeps_the_topic(void **state)
 	expect_kept(rig, ledger_id);
 }
 
+static void hold_other_topics_push(struct rig *rig, unsigned shard, const struct mail *mail)
+{
+	if (mail->type != MAIL_SET_POLICY) {
+		play_partition(rig, shard, mail);
+		return;
+	}
+
+	struct shard_answer done = { .token = ((const struct policy_order *)mail->head)->token };
+	if (strcmp(mail->tail, TOPIC) == 0) {
+		mail_send(rig->shards[shard], RIG_SHARDS, MAIL(MAIL_ORDER_DONE, &done));
+	} else {
+		script.push_shard = shard;
+		script.push_answer = done;
+	}
+	script.pushes++;
+}
+
+static void note_change(void *is_done, const struct topic_result *result)
+{
+	assert_int_equal(result->status, TOPIC_OK);
+	*(bool *)is_done = true;
+}
+
+static void a_policy_that_is_still_spreading_keeps_the_topic(void **state)
+{
+	struct rig *rig = *state;
+	struct policy_change for_good = { POLICY_RETENTION, { true, .retention = { -1, -1 } } };
+	uint64_t ledger_id = create(rig, TOPIC, 0);
+	bool is_done = false;
+
+	create(rig, SCOPE "slow", 0);
+	rig->on_other_mail = hold_other_topics_push;
+	script.activity = ACTIVITY_CEASED;
+	script.holds_answers = true;
+	ask_for_deletion(rig, TOPIC);
+
+	/* The answer that is held was worked out under the old policy. */
+	policy_change_namespace(rig->plane->policy_changes, "public/default", &for_good,
+				note_change, &is_done);
+	RUN_UNTIL(rig, script.pushes == 2);
+	release_answers(rig);
+	script.activity = ACTIVITY_RECENT;
+	RUN_UNTIL(rig,
+		  rig->unloads && !agenda_find_chore(rig->plane->upkeep->agenda, REMOVE TOPIC));
+	mail_send(rig->shards[script.push_shard], RIG_SHARDS,
+		  MAIL(MAIL_ORDER_DONE, &script.push_answer));
+	rig_run_until(rig, &is_done);
+	expect_kept(rig, ledger_id);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -478,6 +531,7 @@ int main(void)
 		UPKEEP_TEST(an_old_request_does_not_delete_a_new_topic_of_that_name),
 		UPKEEP_TEST(a_client_that_came_and_went_meanwhile_keeps_the_topic),
 		UPKEEP_TEST(a_policy_that_changed_meanwhile_keeps_the_topic),
+		UPKEEP_TEST(a_policy_that_is_still_spreading_keeps_the_topic),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
