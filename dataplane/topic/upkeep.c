@@ -76,6 +76,7 @@ static void check(struct partition *partition)
 {
 	struct partition_upkeep *upkeep = &partition->upkeep;
 
+	idleness_watch_clock(partition->topics);
 	if (!upkeep->is_checking) {
 		upkeep->is_checking = true;
 		upkeep->check_ms = partition->topics->wall_ms;
@@ -134,7 +135,9 @@ void upkeep_errand(struct errand *errand)
 	if (!errand->progress[0]) {
 		errand->progress[0] = true;
 		partition->topics->upkeep.counters.upkeep_visits++;
-		check(partition);
+		/* Were it to finish a check that is under way, other errands would never hear. */
+		if (!partition->upkeep.is_checking)
+			check(partition);
 	}
 	if (partition->upkeep.is_checking)
 		return;
@@ -178,6 +181,7 @@ static void on_loaded(struct partition *partition)
 		.seen_end = partition->log->durable_end,
 		.had_client = partition_is_in_use(partition),
 	};
+	idleness_watch_clock(partition->topics);
 	idleness_load(partition);
 	send_report(partition, (struct upkeep_report){ .due_ms = DUE_AFTER_RESTART,
 						       .activity = idleness_activity(partition) });
@@ -217,6 +221,8 @@ static void on_policy_changed(struct partition *partition, const struct topic_po
 	partition->upkeep.deletion_is_weighed = false;
 	idleness_review(partition);
 	check_afresh(partition);
+	errands_run(
+		partition); /* A visit may have been waiting for the check that this replaced. */
 }
 
 static void on_use_changed(struct partition *partition)
@@ -258,6 +264,7 @@ static void on_closing(struct partition *partition)
 	if (!partition->log)
 		return;
 	if (!partition->log_failed) {
+		idleness_watch_clock(partition->topics);
 		idleness_review(partition);
 		retention_weigh(partition);
 		retention_permit(partition);
@@ -273,6 +280,22 @@ static void on_closing(struct partition *partition)
 	partition->upkeep = (struct partition_upkeep){ 0 };
 }
 
+static void on_first_step(struct alarm *alarm)
+{
+	idleness_note_first_step(CONTAINER_OF(alarm, struct topics, upkeep.first_step));
+}
+
+/* The shard does not know the time yet. */
+static void on_shard_started(struct topics *topics)
+{
+	alarm_set(topics, &topics->upkeep.first_step, 0, on_first_step);
+}
+
+static void on_shard_stopped(struct topics *topics)
+{
+	alarm_stop(topics, &topics->upkeep.first_step);
+}
+
 static void report_counters(const struct topics *topics, struct counter_sink *sink)
 {
 	const struct upkeep_counters *counters = &topics->upkeep.counters;
@@ -281,6 +304,8 @@ static void report_counters(const struct topics *topics, struct counter_sink *si
 }
 
 const struct partition_part upkeep_part = {
+	.shard_started = on_shard_started,
+	.shard_stopped = on_shard_stopped,
 	.report = report_counters,
 	.loaded = on_loaded,
 	.readable = on_readable,

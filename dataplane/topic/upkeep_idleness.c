@@ -13,14 +13,40 @@
 /* le64 time, and the le64 number of entries that the log had then. */
 #define PARTITION_NOTE "upkeep/inactive"
 
-/* Nobody can connect to a stopped broker, and stock clients then retry as rarely as each minute. */
+/*
+ * Nobody can connect to a stopped broker, and stock clients then retry as rarely as each minute,
+ * with some jitter. A minute is also the default inactive time, so a short rule's time is doubled.
+ */
 #define RECONNECTION_GRACE_MS (UINT64_C(5) * 60 * 1000)
+#define LEAST_LEAP_MS 1000
 #define EXPIRIES_PER_STEP 64
 
 static uint64_t deadline_ms(const struct partition *partition, uint64_t since_ms, uint64_t span_ms)
 {
+	const struct topics *topics = partition->topics;
+	uint64_t grace_ms = 2 * MIN(span_ms, RECONNECTION_GRACE_MS / 2);
+
 	return MAX(time_after(since_ms, span_ms),
-		   partition->topics->started_ms + MIN(span_ms, RECONNECTION_GRACE_MS));
+		   MAX(topics->started_ms, topics->upkeep.leapt_ms) + grace_ms);
+}
+
+static uint64_t wall_lead_ms(const struct topics *topics)
+{
+	return topics->wall_ms - topics->now_us / MILLISECOND_US;
+}
+
+void idleness_note_first_step(struct topics *topics)
+{
+	topics->upkeep.wall_lead_ms = wall_lead_ms(topics);
+}
+
+void idleness_watch_clock(struct topics *topics)
+{
+	uint64_t lead_ms = wall_lead_ms(topics);
+
+	if ((int64_t)(lead_ms - topics->upkeep.wall_lead_ms) > LEAST_LEAP_MS)
+		topics->upkeep.leapt_ms = topics->wall_ms;
+	topics->upkeep.wall_lead_ms = lead_ms;
 }
 
 static void note_key(const struct subscription *subscription, char key[LOG_NOTE_KEY_MAX])

@@ -8,6 +8,10 @@
 #include "dataplane/topic/parts.h"
 #include "dataplane/topic/upkeep_marks.h"
 
+/* Before any judgement. A leap forward makes all look idle, so it gives the grace of a start. */
+void idleness_watch_clock(struct topics *topics);
+void idleness_note_first_step(struct topics *topics);
+
 void idleness_load(struct partition *partition);
 void idleness_note_subscription(struct subscription *subscription, enum subscription_event event);
 

@@ -71,9 +71,8 @@ static uint64_t retained_from(const struct partition *partition)
 static uint64_t needed_from(const struct partition *partition)
 {
 	uint64_t by_compaction = compaction_needs_from(partition);
-	uint64_t by_producers = producers_need_from(partition);
 
-	return MIN(by_compaction, by_producers);
+	return MIN(by_compaction, partition->upkeep.replay_from);
 }
 
 void retention_permit(struct partition *partition)
@@ -81,6 +80,9 @@ void retention_permit(struct partition *partition)
 	struct partition_upkeep *upkeep = &partition->upkeep;
 	struct log *log = partition->log;
 
+	/* Deduplication closes before we do, and forgets what its next load has to replay. */
+	if (partition->state != PARTITION_STOPPING)
+		upkeep->replay_from = producers_need_from(partition);
 	if (!upkeep->is_large)
 		upkeep->is_large = log_bytes_from(log, log->first_entry) > LINGERING_BYTES;
 
@@ -124,6 +126,9 @@ uint64_t retention_due_ms(const struct partition *partition, bool is_loaded)
 	size_t count = rules_in_force(partition, rules);
 	uint64_t due_ms = DUE_NEVER;
 
+	/* Deduplication lets go once a load has replayed those entries. */
+	if (!is_loaded && partition->upkeep.replay_from < partition->log->durable_end)
+		return 0;
 	/* What holds the rest cannot let go without loading the partition. */
 	if (!is_loaded && MAX(retained_from(partition), partition->log->first_entry) >=
 				  MIN(backlog_start(partition), needed_from(partition)))

@@ -19,6 +19,9 @@ struct upkeep_counters {
 
 struct shard_upkeep {
 	struct upkeep_counters counters;
+	struct alarm first_step;
+	uint64_t wall_lead_ms; /* The wall clock less the monotonic one, modulo 2^64. */
+	uint64_t leapt_ms;     /* When the wall clock was last found to have leapt forward. */
 };
 
 /* Where a log's entries pass some age. All zeros knows nothing. */
@@ -38,9 +41,10 @@ enum age_mark_use {
 };
 
 struct partition_upkeep {
-	uint64_t seen_end;   /* The log's `durable_end`. */
-	uint64_t permission; /* The last that log_trim() was given. */
-	bool is_large;       /* It has been too large for its acknowledged entries to linger. */
+	uint64_t seen_end;    /* The log's `durable_end`. */
+	uint64_t permission;  /* The last that log_trim() was given. */
+	uint64_t replay_from; /* What producers_need_from() said before the closing began. */
+	bool is_large;        /* It has been too large for its acknowledged entries to linger. */
 	bool check_is_soon;
 
 	bool is_checking, holds_serving;

@@ -325,6 +325,39 @@ static void nothing_expires_early_or_stays_for_long(void **state)
 	}
 }
 
+static void send_ttl(struct rig *rig, uint64_t ttl_ms)
+{
+	struct policy_order order = { .policy = rig->policy };
+
+	order.policy.ttl_ms = ttl_ms;
+	mail_send(rig->control, rig_owner(rig, TOPIC),
+		  MAIL_WITH_TEXT(MAIL_SET_POLICY, &order, TOPIC));
+}
+
+static void a_visit_is_answered_when_a_policy_cuts_its_check_short(void **state)
+{
+	struct rig *rig = *state;
+	struct errand_order order = { .kind = ERRAND_UPKEEP };
+	char name[16];
+
+	for (unsigned i = 0; i < 50; i++) {
+		snprintf(name, sizeof(name), "s%u", i);
+		upkeep_acknowledge(rig, name, 0);
+	}
+	upkeep_publish_once(rig, 1000, 1);
+	upkeep_wait(rig, 30 * SECOND_MS);
+
+	/* Nothing but the check may wake the errand. */
+	rig->disk.holds_syncs = true;
+	send_ttl(rig, SECOND_MS);
+	mail_send(rig->control, rig_owner(rig, TOPIC), MAIL_WITH_TEXT(MAIL_ERRAND, &order, TOPIC));
+	send_ttl(rig, 0);
+	rig_settle(rig);
+	rig->disk.holds_syncs = false;
+	assert_true(rig->errand.is_done);
+	assert_int_equal(upkeep_first_unacked(rig, "s49"), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -342,6 +375,7 @@ int main(void)
 		UPKEEP_TEST(eviction_by_size_leaves_nine_tenths_and_the_producers),
 		UPKEEP_TEST(eviction_by_age_works_loaded_and_unloaded),
 		UPKEEP_TEST(nothing_expires_early_or_stays_for_long),
+		UPKEEP_TEST(a_visit_is_answered_when_a_policy_cuts_its_check_short),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -106,13 +106,12 @@ static void many_subscriptions_expire_in_one_visit(void **state)
 	assert_int_equal(rig_counter(rig, "subscriptions_expired"), 200);
 }
 
-static void clients_get_time_to_come_back_after_a_start(void **state)
+static void expect_grace_after_a_start(struct rig *rig, uint64_t rule_ms, uint64_t grace_ms)
 {
-	struct rig *rig = *state;
 	void *second_state;
 
-	rig->policy.subscription_expiry_ms = HOUR_MS;
-	delete_when(rig, INACTIVE_WHEN_CAUGHT_UP, HOUR_MS);
+	rig->policy.subscription_expiry_ms = rule_ms;
+	delete_when(rig, INACTIVE_WHEN_CAUGHT_UP, rule_ms);
 	upkeep_acknowledge(rig, "s", 0);
 	rig_unload(rig);
 
@@ -125,13 +124,42 @@ static void clients_get_time_to_come_back_after_a_start(void **state)
 	rig->disk.logs = NULL;
 	rig_settle(second);
 
-	upkeep_wait(second, 5 * MINUTE_MS - SECOND_MS);
+	upkeep_wait(second, grace_ms - SECOND_MS);
 	assert_int_equal(upkeep_visit_now(second, plain_visit), ACTIVITY_RECENT);
 	assert_non_null(upkeep_find_cursor(second, "s"));
 	upkeep_wait(second, SECOND_MS);
 	assert_int_equal(upkeep_visit_now(second, plain_visit), ACTIVITY_CEASED);
 	assert_null(upkeep_find_cursor(second, "s"));
 	rig_tear_down(&second_state);
+}
+
+static void clients_get_time_to_come_back_after_a_start(void **state)
+{
+	expect_grace_after_a_start(*state, HOUR_MS, 5 * MINUTE_MS);
+}
+
+static void the_default_rule_outlasts_a_clients_longest_backoff(void **state)
+{
+	expect_grace_after_a_start(*state, MINUTE_MS, 2 * MINUTE_MS);
+}
+
+static void a_leap_of_the_clock_takes_nothing_that_was_just_used(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->policy.subscription_expiry_ms = MINUTE_MS;
+	delete_when(rig, INACTIVE_WHEN_CAUGHT_UP, MINUTE_MS);
+	upkeep_acknowledge(rig, "s", 0);
+	for (unsigned shard = 0; shard < RIG_SHARDS; shard++)
+		shard_step(rig->shards[shard], rig->now_us, upkeep_now_ms(rig) + HOUR_MS);
+	upkeep_wait(rig, 2 * SECOND_MS);
+	assert_non_null(upkeep_find_cursor(rig, "s"));
+	assert_int_equal(upkeep_visit_now(rig, plain_visit), ACTIVITY_RECENT);
+
+	/* The rig's wall clock has to catch up with the leap first. */
+	upkeep_wait(rig, HOUR_MS + 2 * MINUTE_MS);
+	assert_int_equal(upkeep_visit_now(rig, plain_visit), ACTIVITY_CEASED);
+	assert_null(upkeep_find_cursor(rig, "s"));
 }
 
 static void a_loaded_partition_closes_and_asks_once_it_is_inactive(void **state)
@@ -282,6 +310,8 @@ int main(void)
 		UPKEEP_TEST(a_consumer_that_comes_before_the_visit_keeps_its_subscription),
 		UPKEEP_TEST(many_subscriptions_expire_in_one_visit),
 		UPKEEP_TEST(clients_get_time_to_come_back_after_a_start),
+		UPKEEP_TEST(the_default_rule_outlasts_a_clients_longest_backoff),
+		UPKEEP_TEST(a_leap_of_the_clock_takes_nothing_that_was_just_used),
 		UPKEEP_TEST(a_loaded_partition_closes_and_asks_once_it_is_inactive),
 		UPKEEP_TEST(a_visit_is_no_activity_but_a_client_is),
 		UPKEEP_TEST(a_crash_under_a_producer_starts_the_inactive_time_anew),

@@ -248,6 +248,52 @@ static void entries_whose_time_cannot_be_read_stay(void **state)
 	assert_int_equal(FIRST_KEPT, 100);
 }
 
+static void snapshot_rarely(struct shard_config *config)
+{
+	config->topics.dedup_snapshot_entries = 100000;
+}
+
+static int set_up_for_a_long_replay(void **state)
+{
+	return upkeep_set_up_with(state, snapshot_rarely);
+}
+
+static void an_unload_spares_what_deduplication_has_not_replayed(void **state)
+{
+	struct rig *rig = *state;
+	Pb__Metadata metadata = PB__METADATA__INIT;
+	struct errand_order visit = { .kind = ERRAND_UPKEEP };
+
+	rig->policy.deduplicates = true;
+	retain(rig, RETAIN_WITHOUT_LIMIT, 1);
+
+	struct peer *producer = rig_request_producer(rig, 1, producer_request("p", ACCESS_SHARED));
+	peer_expect_ready(rig, producer);
+	metadata.producer_name = "p";
+	for (uint64_t id = 0; id < 3000; id++) {
+		metadata.sequence_id = id;
+		peer_send(producer, 1,
+			  (struct test_message){ .sequence_id = id, .metadata = &metadata });
+		peer_expect_receipt(rig, producer, id);
+	}
+	rig_crash(rig);
+
+	mail_send(rig->control, rig_owner(rig, TOPIC), MAIL_WITH_TEXT(MAIL_ERRAND, &visit, TOPIC));
+	while (!log_find_note(rig_log(rig), "sequence/p"))
+		for (unsigned node = 0; node <= RIG_SHARDS; node++)
+			rig_step(rig, node);
+	rig_unload(rig);
+	assert_in_range(rig_counter(rig, "dedup_entries_replayed"), 1, 2999);
+	assert_int_equal(FIRST_KEPT, 0);
+
+	/* It asks for the visits that finish the replay, and then lets go. */
+	for (unsigned visits = 0; upkeep_last_report().due_ms != DUE_NEVER; visits++) {
+		assert_in_range(visits, 0, 1);
+		upkeep_visit_when_due(rig);
+	}
+	assert_int_equal(FIRST_KEPT, 2999);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -265,6 +311,9 @@ int main(void)
 		UPKEEP_TEST(an_unloaded_topic_is_emptied_in_a_few_visits_and_never_early),
 		UPKEEP_TEST(an_idle_backlog_needs_no_visit),
 		UPKEEP_TEST(entries_whose_time_cannot_be_read_stay),
+		cmocka_unit_test_setup_teardown(
+			an_unload_spares_what_deduplication_has_not_replayed,
+			set_up_for_a_long_replay, rig_tear_down),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,7 +19,12 @@ static void keep_connections(struct shard_config *config)
 
 int upkeep_set_up(void **state)
 {
-	rig_set_up_with(state, keep_connections);
+	return upkeep_set_up_with(state, keep_connections);
+}
+
+int upkeep_set_up_with(void **state, void (*configure)(struct shard_config *config))
+{
+	rig_set_up_with(state, configure);
 
 	struct rig *rig = *state;
 	rig->on_other_mail = take_report;

@@ -10,6 +10,8 @@
 
 /* The disk trims, no connection times out, and the clock is well past the shards' start. */
 int upkeep_set_up(void **state);
+/* Likewise, but connections do time out. */
+int upkeep_set_up_with(void **state, void (*configure)(struct shard_config *config));
 #define UPKEEP_TEST(name) cmocka_unit_test_setup_teardown(name, upkeep_set_up, rig_tear_down)
 
 /* The last that the control plane got. */
