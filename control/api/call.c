@@ -89,10 +89,7 @@ bool call_refuse(struct call *call, int status, const char *format, ...)
 	va_end(arguments);
 
 	/* It may quote the client, or end in the middle of a character. */
-	if (!name_is_text(reason, strlen(reason)))
-		for (char *at = reason; *at; at++)
-			if (!name_is_text(at, 1))
-				*at = '?';
+	name_force_text(reason);
 	call_reply_status(call, status, json_pack("{s:s}", "reason", reason));
 	return false;
 }

@@ -43,10 +43,7 @@ static struct failure text_for_client(const struct schema_result *result)
 {
 	struct failure reason = result->reason;
 
-	if (!name_is_text(reason.text, strlen(reason.text)))
-		for (char *at = reason.text; *at; at++)
-			if (!name_is_text(at, 1))
-				*at = '?';
+	name_force_text(reason.text);
 	for (size_t i = 0; i < ARRAY_LEN(error_names); i++)
 		for (char *at; (at = strstr(reason.text, error_names[i]));)
 			*at = (char)tolower(*at);

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "control/schemas/base64.h"
+#include "dataplane/base/base64.h"
 #include "dataplane/base/heap.h"
 
 void history_prefix(const struct topic_name *topic, char prefix[RECORD_KEY_SIZE])
@@ -125,7 +125,7 @@ void history_clear(struct history *history)
 
 char *history_encode_version(const struct schema *schema, uint64_t now_ms)
 {
-	char *data = base64_encode(schema->data);
+	char *data = base64_encode(schema->data.bytes, schema->data.len);
 	json_t *fields = json_pack("{s:s,s:s,s:I,s:o}", "type", schema_type_name(schema->type),
 				   "data", data, "timestamp", (json_int_t)now_ms, "properties",
 				   json_incref(schema->properties) ?: json_object());

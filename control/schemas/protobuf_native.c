@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "control/schemas/base64.h"
+#include "dataplane/base/base64.h"
 #include "dataplane/base/heap.h"
 #include "dataplane/wire/protobuf.h"
 

@@ -173,3 +173,12 @@ void topic_name_of_partition(struct topic_name *name, const struct topic_name *b
 	name->len += snprintf(name->full + name->len, sizeof(name->full) - name->len,
 			      TOPIC_PARTITION_INFIX "%d", index);
 }
+
+void name_force_text(char *text)
+{
+	if (name_is_text(text, strlen(text)))
+		return;
+	for (char *at = text; *at; at++)
+		if (!name_is_text(at, 1))
+			*at = '?';
+}

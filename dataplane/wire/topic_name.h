@@ -42,3 +42,6 @@ bool name_part_is_valid(const char *text, size_t len);
 
 /* UTF-8 without control characters, which is what any name that we store or show must be. */
 bool name_is_text(const char *text, size_t len);
+
+/* Unless it is such text, puts a question mark for each byte that is not so by itself. */
+void name_force_text(char *text);

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "control/schemas/base64.h"
 #include "control/schemas/rest_form.h"
+#include "dataplane/base/base64.h"
 #include "dataplane/base/heap.h"
 #include "tests/unit/control/schema_texts.h"
 #include "tests/unit/testing.h"
@@ -217,8 +217,7 @@ static struct schema native(size_t set_len, const char *file, const char *messag
 	/* File "f" of package "p", with message M { message N {} } and message O {}. */
 	static const char set[] = "\x0a\x15\x0a\x01"
 				  "f\x12\x01p\x22\x08\x0a\x01M\x1a\x03\x0a\x01N\x22\x03\x0a\x01O";
-	char text[256],
-		*encoded = base64_encode((struct span){ set, MIN(set_len, sizeof(set) - 1) });
+	char text[256], *encoded = base64_encode(set, MIN(set_len, sizeof(set) - 1));
 
 	snprintf(text, sizeof(text),
 		 "{'fileDescriptorSet':'%s','rootFileDescriptorName':'%s','rootMessageTypeName':'%"
@@ -276,7 +275,8 @@ static void base64_matches_rfc_4648(void **state)
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LEN(encoded); i++) {
 		struct span plain = { "foo\xfb\xff", i };
-		char *text = base64_encode(plain), *bytes = base64_decode(text, &len);
+		char *text = base64_encode(plain.bytes, plain.len),
+		     *bytes = base64_decode(text, &len);
 
 		assert_string_equal(text, encoded[i]);
 		assert_true(span_equal((struct span){ bytes, len }, plain));
