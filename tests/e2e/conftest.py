@@ -223,7 +223,9 @@ def raw(request):
     """raw(broker, handshake=True): a RawClient, on the bypass listener if there is one."""
 
     def make(broker, host=None, **options):
-        client = RawClient(host or broker.host, broker.port, **options)
+        client = RawClient(
+            host or broker.host, broker.port, prepare_topic=broker.prepare_topic, **options
+        )
         request.addfinalizer(client.close)
         return client
 

@@ -74,13 +74,24 @@ def test_requests_that_must_create_nothing(shared_broker, raw, topic):
     assert client.request("metadata", topic=topic).partitions == 0
     assert client.request("metadata", topic=topic, auto_create=0).error == Error.TOPIC_NOT_FOUND
     assert client.try_subscribe(topic, force_topic_creation=0).error == Error.TOPIC_NOT_FOUND
-    for name, error in [
-        ("persistent://public/missing/topic", Error.TOPIC_NOT_FOUND),
-        (f"{topic}-parts", Error.NOT_ALLOWED),
-        (f"{topic}-parts-partition-2", Error.NOT_ALLOWED),
-    ]:
-        assert client.request("producer", topic=name, producer=1).error == error, name
+    assert client.request("producer", topic=f"{topic}-parts", producer=1).error == Error.NOT_ALLOWED
     assert broker.topics() == before
+
+
+@pytest.mark.pulsar_differs("it answers TopicNotFound")
+def test_a_partition_beyond_the_count_is_not_allowed(shared_broker, raw, topic):
+    broker = shared_broker("kernel", 3)
+    broker.create_topic(topic, 2)
+    name = f"{topic}-partition-2"
+    assert raw(broker).request("producer", topic=name, producer=1).error == Error.NOT_ALLOWED
+    assert name not in broker.topics()
+
+
+@pytest.mark.pulsar_differs("it asks for another lookup")
+def test_a_producer_in_a_missing_namespace_finds_no_topic(shared_broker, raw):
+    client = raw(shared_broker("kernel", 3))
+    reply = client.request("producer", topic="persistent://public/missing/topic", producer=1)
+    assert reply.error == Error.TOPIC_NOT_FOUND
 
 
 def test_without_subscription_auto_creation(start_broker, raw, topic):

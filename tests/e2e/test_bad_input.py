@@ -67,6 +67,7 @@ def closes_one_connection(broker, reason):
     broker.wait_for_log("(?i)" + reason.replace("_", "."), log_start)
 
 
+@pytest.mark.blitzar_only
 @pytest.mark.parametrize("case", BAD_FRAMES)
 def test_a_bad_frame_closes_that_connection_alone(shared_broker, transport, raw, topic, case):
     data, reason = BAD_FRAMES[case]
@@ -85,6 +86,7 @@ def test_a_bad_frame_closes_that_connection_alone(shared_broker, transport, raw,
     assert payloads(bystander.backlog(topic)) == [b"unharmed"]
 
 
+@pytest.mark.blitzar_only
 @pytest.mark.parametrize("kind", ["producer", "lookup"])
 def test_a_command_before_connect(each_broker, raw, topic, kind):
     client = raw(each_broker, handshake=False)
@@ -118,6 +120,7 @@ def test_a_bad_checksum_is_refused_in_its_turn_and_not_stored(each_broker, raw, 
     assert payloads(client.backlog(topic)) == [b"first", b"last"]
 
 
+@pytest.mark.pulsar_differs("it takes a NUL", name=BAD_NAMES[-1])
 @pytest.mark.parametrize("name", BAD_NAMES)
 def test_a_bad_name_is_refused_and_creates_nothing(shared_broker, raw, name):
     broker = shared_broker("kernel", 3)
@@ -133,6 +136,7 @@ def test_a_bad_name_is_refused_and_creates_nothing(shared_broker, raw, name):
     assert broker.topics() == before
 
 
+@pytest.mark.pulsar_differs("it does not call that an invalid name")
 def test_a_name_that_is_not_utf8_is_refused(shared_broker, raw):
     reply = raw(shared_broker()).request("producer", topic=b"caf\xe9", producer=1)
     assert reply.error == Error.INVALID_TOPIC_NAME
@@ -167,6 +171,7 @@ def test_half_a_frame_stores_nothing_and_frees_the_subscription(each_broker, raw
     assert other.backlog(topic, "other") == []
 
 
+@pytest.mark.blitzar_only
 def test_damaged_conversations_never_harm_the_broker(start_broker, transport, raw, topic):
     """A valid conversation with a few bytes changed, 300 times from a fixed seed."""
     broker = start_broker(3, transport=transport)

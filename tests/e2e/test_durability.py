@@ -66,6 +66,7 @@ class Load:
             assert all(payload in remaining for payload in payloads(stored))
 
 
+@pytest.mark.blitzar_only
 @pytest.mark.parametrize("ending", ["kill", "stop"])
 def test_every_receipted_message_is_read_back(start_broker, transport, raw, topic, ending):
     """kill -9 or SIGTERM under load, three times over, each time with other shards."""
@@ -83,7 +84,7 @@ def test_every_receipted_message_is_read_back(start_broker, transport, raw, topi
     ("language", "transport"),
     [("python", "kernel"), ("java", "kernel"), ("java", "af_packet"), ("go", "af_packet")],
 )
-@pytest.mark.parametrize("ending", ["kill", "stop"])
+@pytest.mark.parametrize("ending", [pytest.param("kill", marks=pytest.mark.blitzar_only), "stop"])
 def test_a_stock_producer_carries_on_across_a_restart(
     start_broker, connect, raw, language, transport, topic, ending
 ):
@@ -91,6 +92,7 @@ def test_a_stock_producer_carries_on_across_a_restart(
     broker.create_topic(topic, 4)
     # With nothing left to retransmit, only a ping tells a client that the bypass listener died.
     client = connect(language, broker.url, keep_alive_s=2)
+    client.retain(topic)
     producer = client.producer(topic)
     receipted, enough = {}, threading.Event()
 
@@ -123,6 +125,7 @@ def test_a_stock_producer_carries_on_across_a_restart(
     assert not receipted.items() - stored
 
 
+@pytest.mark.blitzar_only
 def test_cursors_keep_their_holes_across_kills_and_shard_counts(start_broker, raw, topic):
     broker = start_broker(3)
     broker.create_topic(topic, 6)
@@ -145,6 +148,7 @@ def test_cursors_keep_their_holes_across_kills_and_shard_counts(start_broker, ra
             assert [message.id for message in client.backlog(name)] == ids
 
 
+@pytest.mark.blitzar_only
 def test_subscriptions_and_their_removal_survive_a_kill(start_broker, raw, topic):
     broker = start_broker(3)
     client = raw(broker)
@@ -161,6 +165,7 @@ def test_subscriptions_and_their_removal_survive_a_kill(start_broker, raw, topic
     assert client.try_subscribe(topic, "removed").error == wire.Error.SUBSCRIPTION_NOT_FOUND
 
 
+@pytest.mark.blitzar_only
 def test_acks_of_a_closed_consumer_survive_a_kill(start_broker, connect, raw, language, topic):
     broker = start_broker(3)
     client = connect(language, broker.url)
@@ -176,6 +181,7 @@ def test_acks_of_a_closed_consumer_survive_a_kill(start_broker, connect, raw, la
     assert [payload.decode() for payload in remaining] == sent[1::2]
 
 
+@pytest.mark.blitzar_only
 def test_topics_survive_a_kill_and_non_persistent_messages_do_not(start_broker, raw, topic):
     broker = start_broker(3)
     counts = {f"{topic}-one": 1, f"{topic}-many": 12, f"non-{topic}-many": 5, topic: 0}

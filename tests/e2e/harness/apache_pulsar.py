@@ -4,6 +4,7 @@ import functools
 import re
 import signal
 import subprocess
+from urllib.parse import quote
 
 import pytest
 
@@ -104,6 +105,10 @@ class ApachePulsar(Broker):
         if path.startswith("/blitzar/"):
             needs_blitzar(path)
         return super().http(method, path, body, headers)
+
+    def prepare_topic(self, topic):
+        """Pulsar owns a bundle only after a lookup, which a RawClient does not make."""
+        self.http("GET", "/lookup/v2/topic/" + quote(topic).replace("%3A//", "/"))
 
     def kill(self):
         needs_blitzar("promises about kill -9")

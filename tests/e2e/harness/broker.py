@@ -231,6 +231,9 @@ class Broker:
             reply = self.http("PUT", path)
         assert reply.status == 204, reply.text
 
+    def prepare_topic(self, topic):
+        """Blitzar serves a topic whether or not it was looked up."""
+
     def topics(self):
         """The full names of the persistent topics and partitions in public/default."""
         reply = self.http("GET", "/admin/v2/persistent/public/default")

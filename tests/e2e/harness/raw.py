@@ -17,7 +17,8 @@ class Closed(Exception):
 class RawClient:
     """One connection. Nothing is read or answered unless the test asks."""
 
-    def __init__(self, host, port, handshake=True):
+    def __init__(self, host, port, handshake=True, prepare_topic=lambda name: None):
+        self._prepare_topic = prepare_topic
         self.socket = socket.create_connection((host, port), timeout=PATIENCE)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._input = self.socket.makefile("rb")
@@ -36,6 +37,8 @@ class RawClient:
         self.socket.sendall(data)
 
     def send(self, kind, **fields):
+        if kind in ("producer", "subscribe"):
+            self._prepare_topic(fields["topic"])
         self.write(wire.command(kind, **fields))
 
     def _read_exactly(self, count):
