@@ -10,12 +10,9 @@ static json_t *message_id_json(const struct errand_result *result, int32_t parti
 	struct entry_position last;
 
 	memcpy(&last, result->bytes, sizeof(last));
-
-	json_t *id = json_pack("{sIsIsi}", "ledgerId", (json_int_t)last.ledger_id, "entryId",
-			       (json_int_t)last.entry_id, "partitionIndex", partition);
-	if (last.batch_index >= 0)
-		json_object_set_new(id, "batchIndex", json_integer(last.batch_index));
-	return id;
+	return json_pack("{sIsIsisisi}", "ledgerId", (json_int_t)last.ledger_id, "entryId",
+			 (json_int_t)last.entry_id, "partitionIndex", partition, "batchIndex",
+			 last.batch_index, "batchSize", last.batch_index + 1);
 }
 
 static void reply_with_id(void *context, const struct errand_result *result)
@@ -106,14 +103,23 @@ static void inspect(struct call *call, topic_done_fn *then)
 	call_submit(call, (struct topic_request){ .verb = TOPIC_INSPECT }, then);
 }
 
+static void inspect_if_persistent(struct call *call, topic_done_fn *then)
+{
+	if (call->topic.persistent)
+		inspect(call, then);
+	else
+		call_refuse(call, HTTP_NOT_ACCEPTABLE,
+			    "a non-persistent topic cannot be terminated");
+}
+
 static void route_terminate(struct call *call)
 {
-	inspect(call, terminate_one);
+	inspect_if_persistent(call, terminate_one);
 }
 
 static void route_terminate_partitions(struct call *call)
 {
-	inspect(call, terminate_all);
+	inspect_if_persistent(call, terminate_all);
 }
 
 static void route_last_message_id(struct call *call)

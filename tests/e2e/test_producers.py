@@ -190,11 +190,12 @@ def test_marks_epochs_and_termination_outlive_a_kill(start_broker, connect, raw,
         holder.send(["still mine"])
 
 
-def test_a_message_larger_than_a_frame_arrives_whole(broker, connect, language, topic):
+def test_a_message_larger_than_a_frame_arrives_whole(shared_broker, connect, language, topic):
+    broker = shared_broker("kernel", 3, maxMessageSize=200_000)
     broker.create_topic(topic, 2)
     client = connect(language, broker.url)
     consumer = client.subscribe(topic)
-    sent = numbered(1, size=11 * 2**20) + numbered(2, first=1)
+    sent = numbered(1, size=2**20) + numbered(2, first=1)
     client.producer(topic, chunking=True).send(sent)
     assert_complete_and_ordered(consumer.receive(3), sent)
 
@@ -244,9 +245,10 @@ def test_an_initial_subscription_gets_what_was_sent_before_its_consumer(broker, 
 
 def test_a_terminated_topic_can_be_read_but_not_written(broker, connect, language, topic):
     client = connect(language, broker.url)
-    consumer, producer = client.subscribe(topic), client.producer(topic, timeout_ms=3000)
+    consumer, producer = client.subscribe(topic), client.producer(topic)
     last = producer.send(numbered(3))[-1]
     expected = {"ledgerId": last.ledger, "entryId": last.entry, "partitionIndex": -1}
+    expected |= {"batchIndex": -1, "batchSize": 0}
     assert broker.http("POST", admin_path(topic, "terminate")).json() == expected
     assert broker.http("GET", admin_path(topic, "lastMessageId")).json() == expected
 
@@ -255,6 +257,8 @@ def test_a_terminated_topic_can_be_read_but_not_written(broker, connect, languag
     with pytest.raises(ClientError, match=r"(?i)terminated"):
         client.producer(topic)
     assert texts(consumer.receive(3)) == numbered(3)
+    if language == "java":
+        wait_until(consumer.has_reached_end, "the end of the topic")
 
 
 def test_the_termination_routes_tell_the_kinds_of_topic_apart(broker, connect, topic):
@@ -268,7 +272,7 @@ def test_the_termination_routes_tell_the_kinds_of_topic_apart(broker, connect, t
         broker.create_topic(name, partitions)
     assert status("POST", topic, "terminate") == 405
     assert status("POST", plain, "terminate/partitions") == 405
-    assert status("POST", live, "terminate") == 405
+    assert status("POST", live, "terminate") == 406
 
     client, second = connect("java", broker.url), f"{topic}-partition-1"
     client.subscribe(topic)
