@@ -99,6 +99,7 @@ def kill_under_load(broker, flows):
 
 
 @pytest.mark.blitzar_only
+@pytest.mark.heavy
 def test_sends_are_stored_exactly_once_across_kills(start_broker, connect, transport, topic):
     """Every client resends what has no receipt, and some of that was stored."""
     broker = start_broker(
