@@ -6,7 +6,7 @@
 
 #include "control/api/api.h"
 
-#define CALL_MAX_SEGMENTS 10
+#define CALL_MAX_SEGMENTS 12
 
 /* Those that libevent has no name for. */
 #define HTTP_ACCEPTED 202
@@ -28,6 +28,7 @@ struct call {
 	char full_namespace[2 * (NAME_PART_MAX + 1)];
 	struct topic_name topic; /* Persistent, if the route has no scheme. */
 	const char *argument;    /* The segment at {argument}, which may hold anything. */
+	const char *second_argument;
 };
 
 struct call *call_open(struct api *api, struct evhttp_request *request);

@@ -44,7 +44,7 @@ static const struct route *const route_tables[] = { basic_routes,       lookup_r
 						    compaction_routes,  policy_routes };
 
 struct captures {
-	const char *scheme, *tenant, *namespace, *topic, *argument;
+	const char *scheme, *tenant, *namespace, *topic, *argument, *second_argument;
 };
 
 static bool equals(const char *part, size_t len, const char *text)
@@ -67,6 +67,8 @@ static bool match_segment(const char *part, size_t len, const char *segment,
 		captures->topic = segment;
 	else if (equals(part, len, "{argument}"))
 		captures->argument = segment;
+	else if (equals(part, len, "{second_argument}"))
+		captures->second_argument = segment;
 	else
 		return equals(part, len, segment);
 	return true;
@@ -105,6 +107,7 @@ static bool take_names(struct call *call, const struct captures *captures)
 		return false;
 	call->scheme = captures->scheme;
 	call->argument = captures->argument;
+	call->second_argument = captures->second_argument;
 	call->tenant = captures->tenant;
 	call->namespace = captures->namespace;
 	if (call->namespace)

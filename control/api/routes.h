@@ -11,7 +11,7 @@ typedef void route_fn(struct call *call);
 /* The body of a PUT or a POST has been read by the time of handle(). */
 struct route {
 	enum evhttp_cmd_type method;
-	const char *pattern; /* Besides the captures above, it may have one {argument}. */
+	const char *pattern; /* It may also have an {argument} and a {second_argument}. */
 	route_fn *handle;
 };
 
