@@ -89,6 +89,7 @@ static void run_or_finish(struct compacted_log *log)
 static uint64_t start_run(struct compacted_log *log)
 {
 	log->partition->compaction.has_run = true;
+	log->is_due = false; /* It is due anew if none of what made it so is durable yet. */
 	log->wanted_horizon = log->partition->log->durable_end;
 
 	uint64_t ticket = compacted_log_save(log, &log->current);
