@@ -144,6 +144,7 @@ void entry_open(struct opened_entry *opened, const uint8_t *bytes, size_t len,
 	    !read_metadata(opened, &metadata))
 		return;
 	if (metadata.chunk_count > 1) {
+		opened->is_first_chunk = !metadata.chunk_id;
 		opened->is_last_chunk = metadata.chunk_id == metadata.chunk_count - 1;
 		if (opened->uuid)
 			opened->shape = SHAPE_CHUNK;

@@ -30,7 +30,7 @@ struct opened_entry {
 	struct keyed_message message; /* Single or chunk. */
 	const uint8_t *uuid;          /* Chunk. */
 	uint32_t uuid_len;
-	bool is_last_chunk;
+	bool is_first_chunk, is_last_chunk;
 	uint32_t members; /* Batch, open or closed. */
 
 	struct entry parts;

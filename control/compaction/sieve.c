@@ -1,6 +1,7 @@
 #include "control/compaction/sieve.h"
 
 #include "control/compaction/opened_entry.h"
+#include "dataplane/base/bytes.h"
 
 #define WORD_BITS 64
 
@@ -9,7 +10,7 @@ struct sifting {
 	struct sieve *sieve;
 	struct compacted_record record;
 	struct opened_entry opened;
-	struct byte_buffer plain, bitmap, rebuilt;
+	struct byte_buffer plain, bitmap, rebuilt, chunked_name;
 	uint32_t kept_whole;
 };
 
@@ -17,13 +18,14 @@ void sieve_init(struct sieve *sieve, struct sieve_rules *rules)
 {
 	*sieve = (struct sieve){ .rules = rules,
 				 .keys.secret = rules->secret,
+				 .first_chunks.secret = rules->secret,
 				 .last_chunks.secret = rules->secret,
 				 .last = NO_LAST_MESSAGE };
 }
 
 static size_t key_bytes(const struct sieve *sieve)
 {
-	return sieve->keys.bytes + sieve->last_chunks.bytes;
+	return sieve->keys.bytes + sieve->first_chunks.bytes + sieve->last_chunks.bytes;
 }
 
 static void remember(struct sieve *sieve, const struct keyed_message *message,
@@ -33,16 +35,72 @@ static void remember(struct sieve *sieve, const struct keyed_message *message,
 		key_table_put(&sieve->keys, message->key, message->key_len, place);
 }
 
-static void remember_keys(struct sieve *sieve, const struct opened_entry *opened, uint64_t entry_id)
+/* A producer that starts again under its old name repeats its uuids, perhaps for other keys. */
+static void name_chunked_message(struct sifting *sifting)
 {
+	const struct opened_entry *chunk = &sifting->opened;
+	struct byte_buffer *name = &sifting->chunked_name;
+
+	name->len = 0;
+	store_le32(byte_buffer_extend(name, sizeof(uint32_t)), chunk->uuid_len);
+	byte_buffer_append(name, chunk->uuid, chunk->uuid_len);
+	byte_buffer_append(name, chunk->message.key, chunk->message.key_len);
+}
+
+static void open_record(struct sifting *sifting)
+{
+	entry_open(&sifting->opened, sifting->record.entry, sifting->record.entry_len,
+		   &sifting->plain);
+	if (sifting->opened.shape == SHAPE_CHUNK)
+		name_chunked_message(sifting);
+}
+
+static const struct message_place *find_chunk(const struct sifting *sifting,
+					      const struct key_table *chunks)
+{
+	return key_table_find(chunks, sifting->chunked_name.bytes,
+			      (uint32_t)sifting->chunked_name.len);
+}
+
+static void put_chunk(const struct sifting *sifting, struct key_table *chunks)
+{
+	key_table_put(chunks, sifting->chunked_name.bytes, (uint32_t)sifting->chunked_name.len,
+		      (struct message_place){ sifting->record.entry_id, 0 });
+}
+
+/*
+ * A consumer receives a message at its last chunk, but only one that has begun. A last chunk that
+ * a producer sent again must replace nothing, least of all the message that it belongs to.
+ */
+static void remember_last_chunk(struct sifting *sifting)
+{
+	struct sieve *sieve = sifting->sieve;
+	const struct message_place *first = find_chunk(sifting, &sieve->first_chunks);
+	const struct message_place *last = find_chunk(sifting, &sieve->last_chunks);
+
+	if (first && (!last || last->entry_id < first->entry_id))
+		remember(sieve, &sifting->opened.message,
+			 (struct message_place){ sifting->record.entry_id, 0 });
+	else if (!last)
+		sieve->needs_recall = true;
+	else
+		return;
+	put_chunk(sifting, &sieve->last_chunks);
+}
+
+static void remember_keys(struct sifting *sifting)
+{
+	struct sieve *sieve = sifting->sieve;
+	const struct opened_entry *opened = &sifting->opened;
+	uint64_t entry_id = sifting->record.entry_id;
 	struct message_place place = { entry_id, 0 };
 
 	if (opened->shape == SHAPE_SINGLE) {
 		remember(sieve, &opened->message, place);
+	} else if (opened->shape == SHAPE_CHUNK && opened->is_first_chunk) {
+		put_chunk(sifting, &sieve->first_chunks);
 	} else if (opened->shape == SHAPE_CHUNK && opened->is_last_chunk) {
-		/* That is when a consumer receives the message. */
-		remember(sieve, &opened->message, place);
-		key_table_put(&sieve->last_chunks, opened->uuid, opened->uuid_len, place);
+		remember_last_chunk(sifting);
 	} else if (opened->shape == SHAPE_BATCH) {
 		for (struct member member = { 0 }; batch_next_member(opened, &member);)
 			if (!member.is_compacted_out)
@@ -62,10 +120,31 @@ static void scan(struct sifting *sifting)
 			  rules->key_bytes_used >= rules->shared_key_bytes;
 	if (sieve->is_full)
 		return;
-	entry_open(&sifting->opened, record->entry, record->entry_len, &sifting->plain);
-	remember_keys(sieve, &sifting->opened, record->entry_id);
+	open_record(sifting);
+	remember_keys(sifting);
 	rules->key_bytes_used += key_bytes(sieve) - before;
 	sieve->scanned_end = record->entry_id + 1;
+}
+
+/* Finds, among the old survivors, the beginnings of messages whose ends were scanned. */
+static void recall(struct sifting *sifting)
+{
+	struct sieve *sieve = sifting->sieve;
+	const struct opened_entry *chunk = &sifting->opened;
+	size_t before = key_bytes(sieve);
+
+	if (sifting->record.is_of_whole_message)
+		return;
+	open_record(sifting);
+	if (chunk->shape != SHAPE_CHUNK || !chunk->is_first_chunk || !chunk->message.key)
+		return;
+
+	const struct message_place *end = find_chunk(sifting, &sieve->last_chunks);
+	const struct message_place *latest =
+		key_table_find(&sieve->keys, chunk->message.key, chunk->message.key_len);
+	if (end && (!latest || latest->entry_id < end->entry_id))
+		remember(sieve, &chunk->message, *end);
+	sieve->rules->key_bytes_used += key_bytes(sieve) - before;
 }
 
 static bool survives(const struct sieve *sieve, const struct keyed_message *message,
@@ -116,12 +195,17 @@ static bool sift_chunk(struct sifting *sifting)
 	struct message_place place = { record->entry_id, 0 };
 
 	if (!record->is_of_whole_message) {
-		const struct message_place *last =
-			key_table_find(&sifting->sieve->last_chunks, chunk->uuid, chunk->uuid_len);
+		const struct sieve *sieve = sifting->sieve;
+		const struct message_place *first = find_chunk(sifting, &sieve->first_chunks);
+		const struct message_place *last = find_chunk(sifting, &sieve->last_chunks);
+		bool has_end = last && last->entry_id >= record->entry_id;
 
-		if (!last || last->entry_id < record->entry_id)
+		if (!has_end && !chunk->is_last_chunk)
 			return true;
-		place = *last;
+		/* If the name began again before that end, this chunk is of an earlier message. */
+		if (has_end && !(first && record->entry_id < first->entry_id &&
+				 first->entry_id < last->entry_id))
+			place = *last;
 		record->is_of_whole_message = true;
 	}
 	if (!survives(sifting->sieve, &chunk->message, place))
@@ -175,8 +259,7 @@ static bool sift_batch(struct sifting *sifting)
 
 static bool sift(struct sifting *sifting)
 {
-	entry_open(&sifting->opened, sifting->record.entry, sifting->record.entry_len,
-		   &sifting->plain);
+	open_record(sifting);
 	switch (sifting->opened.shape) {
 	case SHAPE_SINGLE:
 		return sift_single(sifting);
@@ -196,6 +279,7 @@ void sieve_reset(struct sieve *sieve)
 {
 	sieve->rules->key_bytes_used -= key_bytes(sieve);
 	key_table_clear(&sieve->keys);
+	key_table_clear(&sieve->first_chunks);
 	key_table_clear(&sieve->last_chunks);
 	sieve_init(sieve, sieve->rules);
 }
@@ -210,12 +294,17 @@ struct compactor_reply sieve_step(struct sieve *sieve, enum compactor_step step,
 	while (parcel_next(&parcel, &sifting.record)) {
 		if (step == COMPACTOR_SCAN)
 			scan(&sifting);
+		else if (step == COMPACTOR_RECALL)
+			recall(&sifting);
 		else if (sift(&sifting))
 			parcel_add(survivors, &sifting.record);
 	}
 	byte_buffer_clear(&sifting.plain);
 	byte_buffer_clear(&sifting.bitmap);
 	byte_buffer_clear(&sifting.rebuilt);
-	return (struct compactor_reply){ step, sieve->is_full, sieve->scanned_end, sieve->last,
-					 sifting.kept_whole };
+	byte_buffer_clear(&sifting.chunked_name);
+	return (struct compactor_reply){
+		step,        sieve->is_full,    sieve->needs_recall, sieve->scanned_end,
+		sieve->last, sifting.kept_whole
+	};
 }

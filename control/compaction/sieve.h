@@ -27,8 +27,8 @@ struct sieve_rules {
 struct sieve {
 	struct sieve_rules *rules;
 	struct key_table keys;
-	struct key_table last_chunks; /* By the chunked message's uuid. */
-	bool is_full;
+	struct key_table first_chunks, last_chunks; /* By the chunked message's uuid and key. */
+	bool is_full, needs_recall;
 	uint64_t scanned_end;
 	/* An entry was kept whole, so a later tombstone may be all that hides a value in it. */
 	bool needs_tombstones;

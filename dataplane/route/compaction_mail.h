@@ -1,7 +1,8 @@
 /*
  * Mail about compaction. A shard makes one pass at a time. It sends the entries that are new since
- * the last pass to be scanned; then the last pass's survivors and the scanned entries, in order, to
- * be sifted; and then it ends the pass, which it may also do at any earlier point.
+ * the last pass to be scanned; then, if asked, the last pass's survivors to be recalled; then those
+ * survivors and the scanned entries, in order, to be sifted; and then it ends the pass, which it
+ * may also do at any earlier point.
  *
  * Every request gets one reply, in order, and a shard awaits at most COMPACTOR_WINDOW and the end.
  */
@@ -14,6 +15,7 @@
 
 enum compactor_step {
 	COMPACTOR_SCAN,
+	COMPACTOR_RECALL,
 	COMPACTOR_SIFT,
 	COMPACTOR_END,
 };
@@ -36,6 +38,7 @@ struct compactor_reply {
 	enum compactor_step step;
 	/* Scanned: the key table has no room, so no entry from `scanned_end` on is in this pass. */
 	bool is_full;
+	bool needs_recall; /* Scanned: a chunked message has ended that was not seen to begin. */
 	uint64_t scanned_end;
 	struct last_message last; /* Sifted: among all of the pass's survivors so far. */
 	uint32_t kept_whole;      /* Sifted: this parcel's entries that could not be compacted. */

@@ -72,6 +72,13 @@ static void begin_pass(struct topics *topics, struct compacted_log *log)
 	};
 }
 
+static void begin_recalling(struct compaction_pass *pass)
+{
+	pass->phase = PASS_RECALLING;
+	pass->next_record = pass->owner->current.first;
+	pass->next_entry = pass->made.horizon;
+}
+
 static void begin_sifting(struct compaction_pass *pass)
 {
 	struct compacted_log *log = pass->owner;
@@ -125,6 +132,9 @@ static void fail_to_read(struct topics *topics)
 
 static void feed_compactor(struct topics *topics)
 {
+	static const enum compactor_step steps[] = { [PASS_SCANNING] = COMPACTOR_SCAN,
+						     [PASS_RECALLING] = COMPACTOR_RECALL,
+						     [PASS_SIFTING] = COMPACTOR_SIFT };
 	struct compaction_pass *pass = &topics->compaction.pass;
 	struct log *companion = pass->owner->companion;
 
@@ -150,7 +160,7 @@ static void feed_compactor(struct topics *topics)
 		pass->parcel_records++;
 		topics->compaction.counters.compaction_entries_read++;
 	}
-	send_parcel(topics, pass->phase == PASS_SCANNING ? COMPACTOR_SCAN : COMPACTOR_SIFT);
+	send_parcel(topics, steps[pass->phase]);
 	step_at(topics, 0);
 }
 
@@ -164,7 +174,9 @@ static void stream(struct topics *topics)
 	}
 	if (topics->compaction.replies_due)
 		return;
-	if (pass->phase == PASS_SCANNING) {
+	if (pass->phase == PASS_SCANNING && pass->needs_recall) {
+		begin_recalling(pass);
+	} else if (pass->phase < PASS_SIFTING) {
 		begin_sifting(pass);
 	} else {
 		dismiss_compactor(topics);
@@ -265,8 +277,10 @@ void compaction_receive(struct topics *topics, const struct mail *mail)
 	step_at(topics, 0);
 	if (!can_proceed(pass->owner))
 		return;
-	if (reply->step == COMPACTOR_SCAN && reply->is_full) {
-		pass->made.horizon = reply->scanned_end;
+	if (reply->step == COMPACTOR_SCAN) {
+		pass->needs_recall = reply->needs_recall;
+		if (reply->is_full)
+			pass->made.horizon = reply->scanned_end;
 	} else if (reply->step == COMPACTOR_SIFT) {
 		store_survivors(topics, (struct parcel_reader){ mail->tail, mail->tail_len });
 		pass->made.last = reply->last;

@@ -27,6 +27,7 @@ struct generation {
 
 enum pass_phase {
 	PASS_SCANNING,
+	PASS_RECALLING,
 	PASS_SIFTING,
 	PASS_STORING,    /* Until the survivors are durable. */
 	PASS_COMMITTING, /* Until the note that names them is. */
@@ -35,6 +36,7 @@ enum pass_phase {
 struct compaction_pass {
 	struct compacted_log *owner; /* NULL if there is no pass. */
 	enum pass_phase phase;
+	bool needs_recall;
 	struct generation made;
 	uint64_t next_record, next_entry; /* To be read from the companion log and from the log. */
 	uint64_t ticket;

@@ -198,6 +198,19 @@ static void a_reader_goes_on_in_the_next_generation(void **state)
 	assert_string_equal(peer_read_text(rig, reader, 100), "3:d=1 4:a=2 5:c=2");
 }
 
+static void a_chunked_message_ends_in_a_later_run_and_only_once(void **state)
+{
+	struct rig *rig = *state;
+
+	rig_publish_text(rig, "a=1 a=x#u/0/2", CODEC_NONE);
+	for (int i = 0; i < 2; i++) {
+		rig_compact(rig);
+		rig_publish_text(rig, "a=y#u/1/2", CODEC_NONE);
+	}
+	rig_compact(rig);
+	assert_string_equal(rig_read_compacted(rig, -1), "1:a=x#u/0/2 2:a=y#u/1/2 3:a=y#u/1/2");
+}
+
 static void entries_stay_until_they_are_compacted(void **state)
 {
 	struct rig *rig = *state;
@@ -357,6 +370,23 @@ static void the_threshold_starts_runs(void **state)
 	assert_int_equal(rig_counter(rig, "compaction_passes"), 2);
 }
 
+static void a_threshold_outlasts_a_stalled_disk(void **state)
+{
+	struct rig *rig = *state;
+	struct peer *producer = rig_producer(rig, 0, TOPIC);
+
+	rig->disk.holds_syncs = true;
+	peer_send(producer, 1, (struct test_message){ .payload_len = 10 });
+	rig_settle(rig);
+	rig->policy.compaction_threshold_bytes = 1;
+	rig_set_policy(rig, TOPIC);
+	pass_time(rig, 2 * SECOND_US);
+	rig->disk.holds_syncs = false;
+	rig_settle(rig);
+	pass_time(rig, 2 * SECOND_US);
+	assert_int_equal(rig_counter(rig, "compaction_passes"), 1);
+}
+
 static void a_threshold_that_is_lifted_in_time_starts_nothing(void **state)
 {
 	struct rig *rig = *state;
@@ -391,6 +421,7 @@ int main(void)
 		COMPACTION_TEST(a_batch_too_large_for_an_ack_set_is_sent_without_one),
 		COMPACTION_TEST(a_subscription_that_acknowledges_what_it_gets_has_no_backlog),
 		COMPACTION_TEST(a_reader_goes_on_in_the_next_generation),
+		COMPACTION_TEST(a_chunked_message_ends_in_a_later_run_and_only_once),
 		COMPACTION_TEST(entries_stay_until_they_are_compacted),
 		COMPACTION_TEST(a_first_run_covers_what_retention_has_left),
 		COMPACTION_TEST(a_run_covers_what_was_stored_when_it_began),
@@ -399,6 +430,7 @@ int main(void)
 		COMPACTION_TEST(an_unreadable_entry_fails_the_run_and_changes_nothing),
 		COMPACTION_TEST(a_pass_waits_for_the_disk),
 		COMPACTION_TEST(the_threshold_starts_runs),
+		COMPACTION_TEST(a_threshold_outlasts_a_stalled_disk),
 		COMPACTION_TEST(a_threshold_that_is_lifted_in_time_starts_nothing),
 		COMPACTION_TEST(a_non_persistent_topic_is_refused),
 	};

@@ -61,6 +61,8 @@ static void make_pass(struct bench *bench)
 	sieve_init(&sieve, &bench->rules);
 	bench->kept = (struct byte_buffer){ 0 };
 	bench->scanned = sieve_step(&sieve, COMPACTOR_SCAN, fresh, NULL);
+	if (bench->scanned.needs_recall)
+		sieve_step(&sieve, COMPACTOR_RECALL, reader_of(&input), NULL);
 	for (struct compacted_record record; parcel_next(&fresh, &record);)
 		parcel_add(record.entry_id < bench->scanned.scanned_end ? &input : &left, &record);
 	bench->sifted = sieve_step(&sieve, COMPACTOR_SIFT, reader_of(&input), &bench->kept);
@@ -127,6 +129,28 @@ static void survivors_are_the_same_under_every_codec(void **state)
 		  false },
 		{ { "a=x#u/0/2", "a=y#u/1/2 a=1" }, "2:a=1 last 2.-1", false },
 		{ { "=x#u/0/2", "=y#u/1/2" }, "last -1.-1", false },
+
+		/* A producer that restarts under its name uses its uuids again. */
+		{ { "a=x#u/0/2 a=y#u/1/2 a= b=p#u/0/2 b=q#u/1/2" },
+		  "3:b=p#u/0/2 4:b=q#u/1/2 last 4.-1",
+		  false },
+		{ { "a=x#u/0/2 a=y#u/1/2 a=p#u/0/2 a=q#u/1/2" },
+		  "2:a=p#u/0/2 3:a=q#u/1/2 last 3.-1",
+		  false },
+		{ { "a=x#u/0/2 a=y#u/1/2 a=p#u/0/2" },
+		  "0:a=x#u/0/2 1:a=y#u/1/2 2:a=p#u/0/2 last 1.-1",
+		  false },
+
+		/* A last chunk that is sent again is no message. */
+		{ { "a=x#u/0/2 a=y#u/1/2", "a=y#u/1/2" },
+		  "0:a=x#u/0/2 1:a=y#u/1/2 2:a=y#u/1/2 last 2.-1",
+		  false },
+		{ { "a=x#u/0/2 a=y#u/1/2 a=1", "a=y#u/1/2" },
+		  "2:a=1 3:a=y#u/1/2 last 3.-1",
+		  false },
+		{ { "a=x#u/0/2 a=y#u/1/2 a= a=y#u/1/2" }, "3:a=y#u/1/2 last 3.-1", false },
+		{ { "a=x#u/0/2 a=y#u/1/2 a=y#u/1/2", "a=1" }, "3:a=1 last 3.-1", false },
+
 		{ { "=x#u/0/2", "=y#u/1/2" }, "0:=x#u/0/2 1:=y#u/1/2 last 1.-1", true },
 		/* A producer that starts again under its old name repeats its uuids. */
 		{ { "a=x#u/0/2 a=y#u/1/2", "a=p#u/0/2 a=q#u/1/2" },
