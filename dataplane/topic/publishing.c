@@ -89,11 +89,12 @@ static void screen_entry(struct pending_receipt *pending, const struct publish *
 	struct entry_facts facts;
 
 	entry_facts_of_stored(&facts, entry, len);
-	if (partition->producers.dedup && dedup_is_duplicate(producer, &facts, entry)) {
+	/* First, since later sends move the mark past one that was refused and may come again. */
+	if (is_delayed_too_long(partition, &facts)) {
+		pending->ticket.outcome = SEND_DELAYED_TOO_LONG;
+	} else if (partition->producers.dedup && dedup_is_duplicate(producer, &facts, entry)) {
 		partition->topics->producers.counters.dedup_duplicates++;
 		pending->ticket.outcome = SEND_DUPLICATE;
-	} else if (is_delayed_too_long(partition, &facts)) {
-		pending->ticket.outcome = SEND_DELAYED_TOO_LONG;
 	} else {
 		pending->entry_id = accept_entry(partition, publish, entry, len);
 		if (partition->producers.dedup)

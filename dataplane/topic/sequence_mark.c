@@ -1,11 +1,17 @@
 #include "dataplane/topic/sequence_mark.h"
 
-#include "dataplane/base/macros.h"
+/* Ids are signed in every client, and Go's lets an application choose negative ones. */
+static bool is_above(uint64_t sequence_id, uint64_t other)
+{
+	return (int64_t)sequence_id > (int64_t)other;
+}
 
 /* Only Java gives a batch both of its ends. Guessing from the count would drop sparse ids. */
 static uint64_t highest_of(const struct entry_facts *facts)
 {
-	return MAX(facts->sequence_id, facts->highest_sequence_id);
+	uint64_t highest = facts->highest_sequence_id;
+
+	return highest && is_above(highest, facts->sequence_id) ? highest : facts->sequence_id;
 }
 
 static bool is_early_chunk(const struct entry_facts *facts)
@@ -22,7 +28,7 @@ bool sequence_mark_covers(const struct sequence_mark *mark, const struct entry_f
 			  uint32_t checksum)
 {
 	/* A batch that reaches past the mark is stored: dropping it would lose its new members. */
-	if (mark->has_sequence_id && highest_of(facts) <= mark->sequence_id)
+	if (mark->has_sequence_id && !is_above(highest_of(facts), mark->sequence_id))
 		return true;
 	if (!is_early_chunk(facts) || !has_begun(mark, facts))
 		return false;

@@ -192,6 +192,38 @@ static void later_sends_do_not_overtake_one_with_a_bad_checksum(void **state)
 	assert_int_equal(publish(rig, open_at(rig, "p", 0), 1), 1);
 }
 
+static void a_refused_send_is_no_duplicate_when_it_comes_again(void **state)
+{
+	struct rig *rig = *state;
+	Pb__Metadata delayed = metadata_of("p");
+
+	rig->policy.delays_delivery = true;
+	rig->policy.max_delivery_delay_ms = 10;
+	PB_SET(&delayed, deliver_at_time, 1000);
+
+	struct peer *peer = open_at(rig, "p", -1);
+	send_with(peer, delayed, 0);
+	send_with(peer, metadata_of("p"), 1);
+	rig_settle(rig);
+	rig_hang_up(rig, peer);
+
+	peer = open_at(rig, "p", 1);
+	send_with(peer, delayed, 0);
+	peer_expect(rig, peer, COMMAND_SEND_ERROR);
+	assert_int_equal(publish(rig, peer, 1), DUPLICATE);
+}
+
+static void a_negative_id_is_below_those_that_follow(void **state)
+{
+	struct rig *rig = *state;
+	struct peer *peer = open_at(rig, "p", -1);
+
+	assert_int_equal(publish(rig, peer, (uint64_t)-2), 0);
+	assert_int_equal(publish(rig, peer, (uint64_t)-2), DUPLICATE);
+	assert_int_equal(publish(rig, peer, (uint64_t)-1), 1);
+	assert_int_equal(publish(rig, peer, 0), 2);
+}
+
 static void an_entry_under_another_name_marks_its_sender(void **state)
 {
 	struct rig *rig = *state;
@@ -477,6 +509,8 @@ int main(void)
 		DEDUP_TEST(a_batch_counts_up_to_its_highest_id_and_no_further),
 		DEDUP_TEST(chunks_are_stored_once_unless_the_message_is_another),
 		DEDUP_TEST(later_sends_do_not_overtake_one_with_a_bad_checksum),
+		DEDUP_TEST(a_refused_send_is_no_duplicate_when_it_comes_again),
+		DEDUP_TEST(a_negative_id_is_below_those_that_follow),
 		DEDUP_TEST(an_entry_under_another_name_marks_its_sender),
 		DEDUP_TEST(switching_off_forgets_and_switching_on_starts_afresh),
 		DEDUP_TEST(a_mark_expires_only_after_its_producer_has_left),
