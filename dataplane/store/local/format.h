@@ -16,7 +16,7 @@
 #include "dataplane/base/random.h"
 #include "dataplane/store/log.h"
 
-#define STORE_FORMAT_VERSION 1
+#define STORE_FORMAT_VERSION 2
 #define DISK_BLOCK 4096U
 #define COMMIT_HEADER_BYTES 24U
 #define RECORD_HEADER_BYTES 56U

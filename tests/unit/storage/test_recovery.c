@@ -346,12 +346,16 @@ static void what_cannot_be_understood_is_refused_and_left_alone(void **state)
 	write_commits(rig, &handle, 1);
 	crash_and_find(&handle, 0, &segment);
 	snprintf(format.text, sizeof(format.text), "%s/format", rig->directory);
-	overwrite_file(format.text, 0, "blitzar data format 2", 21);
-	rig_expect_refusal(rig, "has format version 2");
+	run_in_directory(rig, "cp -a . ../before");
 	overwrite_file(format.text, 0, "blitzar data format 1", 21);
+	rig_expect_refusal(rig, "has format version 1");
+	overwrite_file(format.text, 0, "blitzar data format 3", 21);
+	rig_expect_refusal(rig, "has format version 3");
+	overwrite_file(format.text, 0, "blitzar data format 2", 21);
+	run_in_directory(rig, "diff -r . ../before");
 
 	flip_bit(segment.text, 8);
-	rig_expect_refusal(rig, ".log has format version 17");
+	rig_expect_refusal(rig, ".log has format version 18");
 	flip_bit(segment.text, 8);
 
 	run_in_directory(rig, "mv catalogue saved");

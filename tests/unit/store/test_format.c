@@ -86,12 +86,12 @@ static void a_segment_header_names_its_version_and_segment(void **state)
 	assert_int_equal(segment_generation(UINT64_C(0x9e3779b97f4a7c14), 1),
 			 UINT64_C(0xe220a8397b1dcdaf));
 	segment_header_encode(block, 9, GENERATION);
-	assert_memory_equal(block, "BLITZLOG\1\0\0\0\11\0\0\0\0\0\0\0\x88", 21);
+	assert_memory_equal(block, "BLITZLOG\2\0\0\0\11\0\0\0\0\0\0\0\x88", 21);
 	assert_int_equal(segment_header_check(block, 9, GENERATION, &version), 0);
 	assert_int_equal(segment_header_check(block, 10, GENERATION, &version), -EBADMSG);
-	block[8] = 2;
+	block[8] = 1;
 	assert_int_equal(segment_header_check(block, 9, GENERATION, &version), -EPROTONOSUPPORT);
-	assert_int_equal(version, 2);
+	assert_int_equal(version, 1);
 }
 
 static void cursor_changes_fold_into_a_checkpoint(void **state)
