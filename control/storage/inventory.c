@@ -216,6 +216,9 @@ int inventory_commit(struct inventory *inventory, struct failure *failure)
 	while ((segment = LIST_POP(&inventory->changed_segments, struct segment, in_changed))) {
 		if (inventory->error || !segment->is_forgotten || segment->readers)
 			continue;
+		/* A rewrite may have moved their entries before a survey saw that they were ripe.
+		 */
+		inventory_wake_waiting_ledgers(inventory, segment);
 		segment_file_retire(&inventory->files, segment->id);
 		idmap_remove(&inventory->segments, segment->id);
 		free_segment(segment);

@@ -76,7 +76,7 @@ struct local_store {
 
 	/* Of logs. */
 	struct cds_list_head open;
-	struct cds_list_head in_segment; /* With records that no checkpoint covers. */
+	struct cds_list_head in_segment; /* With records in the current segment. */
 	struct cds_list_head unsaved;    /* With changes that are in no record. */
 	struct cds_list_head syncing;    /* The same, and somebody waits for them. */
 	struct cds_list_head trimmable;

@@ -72,6 +72,10 @@ static void finish_opening(struct local_store *store, struct storage_request *re
 	loaded->extents = FIFO_OF(struct log_extent);
 	for (uint32_t i = 0; i < log->extents.count; i++)
 		log_extent_at(log, i)->ripe_us += store->now_us;
+	/* An earlier opening may have left an extent that the coming seal is to ripen. */
+	if (log->extents.count &&
+	    log_extent_at(log, log->extents.count - 1)->extent.segment == store->writer.segment)
+		cds_list_add_tail(&log->in_segment, &store->in_segment);
 	state_move(&log->log, &loaded->state);
 	cds_list_add_tail(&log->in_open, &store->open);
 	log->listener->opened(log->owner);

@@ -101,11 +101,11 @@ void local_store_seal_segment(struct local_store *store, bool is_full)
 		storage_request_create(STORAGE_SEAL_SEGMENT, store->writer.segment, NULL);
 	struct local_log *log;
 
-	while ((log = LIST_POP(&store->in_segment, struct local_log, in_segment)))
+	while ((log = LIST_POP(&store->in_segment, struct local_log, in_segment))) {
 		checkpoint_all_records(log, STORAGE_CHECKPOINT_LOG);
-	/* A log that was reopened may have an extent here, and no record since. */
-	cds_list_for_each_entry (log, &store->open, in_open)
-		set_ripe_time(log, is_full ? 0 : store->now_us + store->config.rollover_us);
+		if (log->state == LOG_OPEN)
+			set_ripe_time(log, is_full ? 0 : store->now_us + store->config.rollover_us);
+	}
 	seal->is_full = is_full;
 	seal->len = writer_seal(&store->writer, is_full);
 	hold_until_durable(store, seal);

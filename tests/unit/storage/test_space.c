@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "control/storage/inventory.h"
+#include "dataplane/store/local/local_log.h"
 #include "tests/unit/storage/rig.h"
 
 #define SHORT_US (20 * MILLISECOND_US)
@@ -267,6 +269,75 @@ static void recent_entries_stay_for_a_period_and_then_go_exactly(void **state)
 	rig_stop(rig);
 }
 
+static void fill_segment(struct handle *handle)
+{
+	uint64_t sealed = rig_counter(handle->rig, "log_segments_sealed");
+
+	while (rig_counter(handle->rig, "log_segments_sealed") == sealed)
+		handle_append_numbered(handle, 1, 64 * KIB);
+}
+
+static void a_reopened_log_ripens_with_its_segment(void **state)
+{
+	struct rig *rig = *state;
+	struct handle busy, idle;
+
+	start(rig, 1, 1000 * LONG_US);
+	open_and_append(&idle, rig, IDLE, 10);
+	log_trim(idle.log, 10);
+	handle_close(&idle);
+	handle_open(&idle, rig, 0, IDLE);
+	handle_open(&busy, rig, 0, BUSY);
+	fill_segment(&busy);
+	log_trim(idle.log, 10);
+	WAIT_UNTIL(rig, idle.log->first_entry == 10);
+	handle_close(&idle);
+	handle_close(&busy);
+	rig_stop(rig);
+}
+
+/* A seal happens inside an append, and a shard may have a great many idle logs. */
+static void a_seal_does_not_visit_logs_with_nothing_in_the_segment(void **state)
+{
+	struct rig *rig = *state;
+	struct handle busy, idle;
+
+	start(rig, 1, LONG_US);
+	open_and_append(&idle, rig, IDLE, 10);
+	log_trim(idle.log, 10);
+	log_create_cursor(idle.log, "behind", 0);
+	handle_open(&busy, rig, 0, BUSY);
+	fill_segment(&busy);
+	handle_sync(&busy);
+	assert_false(list_is_member(&local_log_of(idle.log)->in_trimmable));
+	fill_segment(&busy);
+	bool was_visited = list_is_member(&local_log_of(idle.log)->in_trimmable);
+
+	handle_close(&idle);
+	handle_close(&busy);
+	rig_stop(rig);
+	assert_false(was_visited);
+}
+
+/* One rewrite may follow another at once, and so empty a segment that no survey has seen ripe. */
+static void a_permit_is_not_forgotten_with_the_segment_that_it_waits_for(void **state)
+{
+	struct rig *rig = *state;
+	struct inventory inventory;
+
+	assert_int_equal(inventory_open(&inventory, rig->directory, MIB, LONG_US, 0, &rig->failure),
+			 0);
+	struct segment *emptied = inventory_add_segment(&inventory, segment_first_of_stream(1));
+
+	idmap_put(&emptied->waiting_ledgers, IDLE, 1);
+	inventory_seal_segment(&inventory, emptied, DISK_BLOCK, false);
+	assert_int_equal(inventory_commit(&inventory, &rig->failure), 0);
+	assert_int_equal(inventory.segments.count, 0);
+	assert_int_equal(inventory.due_permits.count, 1);
+	assert_int_equal(*(uint64_t *)fifo_at(&inventory.due_permits, 0), IDLE);
+	inventory_close(&inventory);
+}
+
 static void a_restart_does_not_hurry_recent_entries(void **state)
 {
 	struct rig *rig = *state;
@@ -398,6 +469,9 @@ int main(void)
 		RIG_TEST(the_small_files_of_a_quiet_shard_are_merged),
 		RIG_TEST(a_shard_that_goes_quiet_gives_back_its_large_files),
 		RIG_TEST(recent_entries_stay_for_a_period_and_then_go_exactly),
+		RIG_TEST(a_reopened_log_ripens_with_its_segment),
+		RIG_TEST(a_seal_does_not_visit_logs_with_nothing_in_the_segment),
+		RIG_TEST(a_permit_is_not_forgotten_with_the_segment_that_it_waits_for),
 		RIG_TEST(a_restart_does_not_hurry_recent_entries),
 		RIG_TEST(a_closed_log_is_trimmed_once_its_segment_has_rolled_over),
 		RIG_TEST(a_crash_leaves_each_log_its_last_permit),
