@@ -26,6 +26,17 @@ struct topic_answer {
 	uint64_t ledger_id;  /* Resolved: for log_open(). */
 	uint64_t epoch;
 	struct topic_policy policy; /* Resolved. */
+	bool was_added;             /* Resolved: the topic got this partition by growing. */
+};
+
+/*
+ * MAIL_ASK_INHERITANCE: which durable subscriptions does this added partition start with? The tail
+ * is its name. MAIL_INHERITANCE echoes the head, and its tail is their names, each with its NUL.
+ */
+struct inheritance_mail {
+	uint64_t token;
+	uint64_t ledger_id;
+	bool failed; /* In the answer: partition 0 could not be asked. */
 };
 
 #define NO_SCHEMA_VERSION UINT64_MAX

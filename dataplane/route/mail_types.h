@@ -5,6 +5,7 @@ enum mail_type {
 	MAIL_COUNT_PARTITIONS, /* control_mail.h */
 	MAIL_RESOLVE_TOPIC,
 	MAIL_CHECK_SCHEMA,
+	MAIL_ASK_INHERITANCE,
 	MAIL_ORDER_DONE,
 	MAIL_COUNTERS,
 	MAIL_ERRAND_DONE,
@@ -21,6 +22,7 @@ enum mail_type {
 	/* From the control plane to a partition's shard. */
 	MAIL_TOPIC_RESOLVED, /* control_mail.h */
 	MAIL_SCHEMA_CHECKED,
+	MAIL_INHERITANCE,
 	MAIL_CHECK_UNUSED,
 	MAIL_UNLOAD_TOPIC,
 	MAIL_SET_POLICY,

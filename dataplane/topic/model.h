@@ -92,6 +92,8 @@ struct partition {
 	struct cds_list_head attached;
 	struct name_map subscriptions_by_name;
 
+	uint64_t inheritance_ticket; /* See inheritance.c. */
+	bool was_added;              /* By the growth of its topic. */
 	bool resolving_may_create;
 	bool unload_once_open;
 	bool leaves_when_idle; /* At once. For a partition that no client asked for. */
