@@ -11,6 +11,7 @@ enum mail_type {
 	MAIL_ERRAND_DONE,
 	MAIL_RELAY_REQUEST, /* relay_mail.h */
 	MAIL_RELAY_NOTICE,
+	MAIL_LOADED_LISTED, /* loaded_mail.h */
 	MAIL_UPKEEP_REPORT, /* upkeep_mail.h */
 	MAIL_TO_COMPACTOR,  /* compaction_mail.h */
 
@@ -27,6 +28,7 @@ enum mail_type {
 	MAIL_UNLOAD_TOPIC,
 	MAIL_SET_POLICY,
 	MAIL_ERRAND,
+	MAIL_LIST_LOADED,    /* loaded_mail.h */
 	MAIL_FROM_COMPACTOR, /* compaction_mail.h */
 
 	/* From a connection's shard to a partition's. */

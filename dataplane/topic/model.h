@@ -83,6 +83,7 @@ struct partition {
 	struct cds_list_head errands;
 	struct fifo pending_answers; /* Bounded by the senders' requests in flight. */
 	struct partition_producers producers;
+	struct pacing *pacing; /* NULL unless the policy limits a rate. */
 	struct topic_policy policy;
 	struct partition_upkeep upkeep;
 	struct partition_compaction compaction;
