@@ -20,6 +20,7 @@
 	X(entries_redelivered)    \
 	X(dispatch_read_failures) \
 	X(dispatch_rescans)       \
+	X(dispatch_rate_pauses)   \
 	X(entries_parked)         \
 	X(entries_delayed)        \
 	X(batch_acks_refused)     \
