@@ -83,7 +83,7 @@ def test_an_ack_with_a_receipt_survives_a_crash(start_broker, connect, language,
 
 
 @pytest.mark.heavy
-@pytest.mark.pulsar_differs("it does not store them all")
+@pytest.mark.pulsar_differs("as configured here it stores only the first 10,000")
 def test_java_keeps_110_000_holes_across_a_crash(start_broker, connect, topic):
     broker = start_broker(3)
     client = connect("java", broker.url)
