@@ -9,16 +9,13 @@
 /* The index of the first range whose end is at or above `number`, or the count. */
 static size_t first_reaching(const struct range_set *set, uint64_t number)
 {
-	size_t low = 0, high = set->count;
+	size_t low = 0, left = set->count;
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (set->ranges[middle].end < number)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	if (!left || set->ranges[left - 1].end < number)
+		return left;
+	/* Without a branch, which would be mispredicted at every other level. */
+	for (; left > 1; left -= left / 2)
+		low += (set->ranges[low + left / 2 - 1].end < number) * (left / 2);
 	return low;
 }
 
@@ -123,6 +120,8 @@ static size_t page_reaching(const struct range_set *set, uint64_t number)
 {
 	size_t low = 0, high = range_set_page_count(set) - 1;
 
+	if (high && last_range(&set->pages->at[high - 1])->end < number)
+		return high;
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 

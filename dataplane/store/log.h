@@ -96,6 +96,7 @@ struct log_store_ops {
 
 	uint64_t (*append)(struct log *log, const struct log_entry *entry);
 	int (*peek)(struct log *log, uint64_t entry_id, struct log_entry *entry);
+	void (*prefetch)(struct log *log, uint64_t entry_id); /* May be NULL. */
 	struct log_cursor *(*create_cursor)(struct log *log, const char *name, uint64_t start);
 	void (*acknowledge)(struct log *log, struct log_cursor *cursor, uint64_t first,
 			    uint64_t end);
@@ -160,6 +161,13 @@ static inline uint64_t log_append(struct log *log, const struct log_entry *entry
 static inline int log_peek(struct log *log, uint64_t entry_id, struct log_entry *entry)
 {
 	return log->store->ops->peek(log, entry_id, entry);
+}
+
+/* A hint that an entry below `durable_end` will be peeked soon, out of order. It starts no I/O. */
+static inline void log_prefetch(struct log *log, uint64_t entry_id)
+{
+	if (log->store->ops->prefetch)
+		log->store->ops->prefetch(log, entry_id);
 }
 
 /*

@@ -2,6 +2,7 @@
 
 #include "dataplane/topic/batch_acks.h"
 #include "dataplane/topic/consumer.h"
+#include "dataplane/topic/gathered_acks.h"
 #include "dataplane/topic/held.h"
 #include "dataplane/topic/producer.h"
 #include "dataplane/topic/subscription.h"
@@ -13,21 +14,25 @@ static void forget_count(void *redelivery_counts, uint64_t entry_id)
 
 void acks_add(struct subscription *subscription, struct range entries)
 {
-	struct partition *partition = subscription->partition;
-
 	/* A cumulative one mostly repeats the last, and what follows costs by the entry. */
 	if (!entries.first)
 		entries.first = range_set_next_absent(subscription->acked, 0);
-	entries.end = MIN(entries.end, partition->log->durable_end);
+	entries.end = MIN(entries.end, subscription->partition->log->durable_end);
+	if (subscription->sharing && entries.first < entries.end)
+		held_release(subscription->sharing, entries);
+	acks_record(subscription, entries);
+}
+
+void acks_record(struct subscription *subscription, struct range entries)
+{
+	struct partition *partition = subscription->partition;
+
 	if (entries.first >= entries.end)
 		return;
-
 	if (subscription->cursor)
 		log_acknowledge(partition->log, subscription->cursor, entries.first, entries.end);
 	else
 		range_set_add(&subscription->own_acked, entries.first, entries.end);
-	if (subscription->sharing)
-		held_release(subscription->sharing, entries);
 	if (UNLIKELY(subscription->batch_acks.count))
 		batch_acks_forget(subscription, entries);
 	if (UNLIKELY(subscription->redelivery_counts.count))
@@ -42,6 +47,8 @@ void acks_reset(struct subscription *subscription, uint64_t start)
 	/* First, so that a crash in between can only cause more to be delivered. */
 	batch_acks_forget(subscription, (struct range){ 0, NO_ENTRY });
 	idmap_clear(&subscription->redelivery_counts);
+	if (subscription->sharing)
+		gathered_acks_drop(subscription->sharing);
 	if (subscription->cursor) {
 		log_reset_cursor(subscription->partition->log, subscription->cursor, start);
 	} else {

@@ -6,6 +6,9 @@
 /* Ignores the part of the range that is beyond the durable entries. */
 void acks_add(struct subscription *subscription, struct range entries);
 
+/* The same for durable entries that no consumer holds. */
+void acks_record(struct subscription *subscription, struct range entries);
+
 /* All below `start`, which is at most `durable_end`, and nothing else. */
 void acks_reset(struct subscription *subscription, uint64_t start);
 

@@ -7,6 +7,7 @@
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/compaction.h"
 #include "dataplane/topic/failover.h"
+#include "dataplane/topic/gathered_acks.h"
 #include "dataplane/topic/held.h"
 #include "dataplane/topic/key_owners.h"
 #include "dataplane/topic/lines.h"
@@ -25,7 +26,7 @@ struct consumer *consumer_create(struct topics *topics, const struct open_consum
 	consumer->priority = request->priority;
 	consumer->reads_compacted = request->reads_compacted;
 	consumer->is_libpulsar_or_go = request->is_libpulsar_or_go;
-	consumer->line.scan_position = NO_ENTRY;
+	consumer->line = (struct line){ .fresh = FIFO_OF(uint64_t), .scan_position = NO_ENTRY };
 	memcpy(consumer->name, request->name, name_size);
 	CDS_INIT_LIST_HEAD(&consumer->in_queue);
 	return consumer;
@@ -146,6 +147,7 @@ static void leave_sharing(struct consumer *consumer)
 
 	if (subscription->type == SUBSCRIPTION_KEY_SHARED)
 		keys_remove_consumer(consumer);
+	gathered_acks_flush(subscription);
 	held_take_back_all(consumer, false);
 	if (!line_is_empty(&consumer->line))
 		lines_rescan_all(subscription, NO_ENTRY);

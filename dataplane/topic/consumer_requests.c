@@ -6,6 +6,7 @@
 #include "dataplane/topic/batch_acks.h"
 #include "dataplane/topic/consumer.h"
 #include "dataplane/topic/consumer_stats.h"
+#include "dataplane/topic/gathered_acks.h"
 #include "dataplane/topic/held.h"
 #include "dataplane/topic/positioning.h"
 #include "dataplane/topic/room.h"
@@ -54,7 +55,10 @@ static void acknowledge(struct consumer *consumer, const struct acknowledge *req
 			continue;
 		consumer->totals[MEASURE_ACKS] +=
 			request->cumulative ? 1 : ranges[i].end - ranges[i].first;
-		acks_add(subscription, ranges[i]);
+		if (subscription->type == SUBSCRIPTION_KEY_SHARED && !request->wants_answer)
+			gathered_acks_add(subscription->sharing, ranges[i]);
+		else
+			acks_add(subscription, ranges[i]);
 	}
 	if (request->wants_answer)
 		answer_ack(consumer, request->request_id);
@@ -125,11 +129,21 @@ static void unsubscribe(struct consumer *consumer, const struct handle_request *
 	attachment_answer_when_synced(attachment, partition, MAIL_UNSUBSCRIBE, request->request_id);
 }
 
+static bool is_answered(const struct mail *mail)
+{
+	if (mail->type == MAIL_ACK)
+		return ((const struct acknowledge *)mail->head)->wants_answer;
+	return mail->type != MAIL_FLOW && mail->type != MAIL_ACK_MEMBERS &&
+	       mail->type != MAIL_REDELIVER;
+}
+
 void consumer_receive(struct consumer *consumer, const struct mail *mail)
 {
 	const struct handle_request *request = mail->head;
 	uint32_t tail_words = mail->tail_len / sizeof(uint64_t);
 
+	if (consumer->subscription && is_answered(mail))
+		gathered_acks_flush(consumer->subscription);
 	switch ((enum mail_type)mail->type) {
 	case MAIL_FLOW:
 		add_permits(consumer, mail->head);

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "dataplane/base/fifo.h"
 #include "dataplane/base/id_queue.h"
 #include "dataplane/base/name_map.h"
 #include "dataplane/base/slot_table.h"
@@ -29,8 +30,11 @@ struct outlet {
 
 /* The entries that only one consumer may have, and that it had no room for. */
 struct line {
-	struct id_queue entries;
-	/* Those from here on are not in `entries`, and a scan of its own finds them. Or NO_ENTRY.
+	/* Ids in order that nothing else names, so that only a stray acknowledgment can outdate
+	 * one. */
+	struct fifo fresh;
+	struct id_queue entries; /* The others. */
+	/* Those from here on are in neither, and a scan of its own finds them. Or NO_ENTRY.
 	 */
 	uint64_t scan_position;
 	bool has_chunks; /* Perhaps. */
@@ -94,12 +98,20 @@ struct key_owners {
 	uint64_t unowned_from;     /* The first entry that no sticky range covered, or NO_ENTRY. */
 };
 
+struct gathered_acks {
+	struct idmap words; /* An entry id / 64, to a bit for each of those 64. */
+	struct alarm alarm;
+};
+
 /* What only Shared and Key_Shared need. It lasts while they have a consumer. */
 struct sharing {
 	struct sparse_array held; /* Entry id to a packed struct holding. */
 	uint64_t held_messages;
 	uint64_t scanned_end; /* No entry from here on is held. */
 	struct slot_table members;
+	uint64_t stray_acks_end; /* From here on, an entry was acknowledged only while it was held.
+				  */
+	struct gathered_acks gathered;
 	struct id_queue again; /* Returned by a consumer. */
 	struct delays delays;
 	struct key_owners keys;
@@ -146,5 +158,5 @@ static inline bool type_is_shared(enum subscription_type type)
 
 static inline bool line_is_empty(const struct line *line)
 {
-	return !line->entries.count && line->scan_position == NO_ENTRY;
+	return !line->fresh.count && !line->entries.count && line->scan_position == NO_ENTRY;
 }

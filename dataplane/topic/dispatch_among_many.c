@@ -3,6 +3,7 @@
 #include "dataplane/topic/delays.h"
 #include "dataplane/topic/delivery.h"
 #include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/gathered_acks.h"
 #include "dataplane/topic/held.h"
 #include "dataplane/topic/key_owners.h"
 #include "dataplane/topic/lines.h"
@@ -11,6 +12,7 @@
 
 /* Pulsar's dispatcherMaxRoundRobinBatchSize. */
 #define ROUND_ROBIN_ENTRIES 20
+#define PREFETCH_ENTRIES 4
 
 enum source {
 	FROM_SCAN,  /* The subscription's own. */
@@ -29,10 +31,16 @@ struct turn {
 	unsigned taken;
 };
 
+/* Held, or acknowledged a moment ago. */
+static bool is_taken(const struct turn *turn, uint64_t entry_id)
+{
+	return sparse_array_get(&turn->sharing->held, entry_id) ||
+	       gathered_acks_have(turn->sharing, entry_id);
+}
+
 static bool still_waits(const struct turn *turn, uint64_t entry_id)
 {
-	return entry_id >= turn->log->first_entry &&
-	       !sparse_array_get(&turn->sharing->held, entry_id) &&
+	return entry_id >= turn->log->first_entry && !is_taken(turn, entry_id) &&
 	       !range_set_contains(turn->subscription->acked, entry_id);
 }
 
@@ -87,7 +95,10 @@ static inline __attribute__((always_inline)) bool offer(struct turn *turn, uint6
 	} else {
 		owner->line.has_chunks =
 			facts.chunked || (owner->line.has_chunks && !line_is_empty(&owner->line));
-		line_park(owner, entry_id, source == FROM_SCAN);
+		line_park(owner, entry_id,
+			  source != FROM_SCAN                                        ? PARK_ANYWHERE
+			  : entry_id >= turn->sharing->scanned_end && !facts.chunked ? PARK_FRESH
+										     : PARK_LAST);
 	}
 	return true;
 }
@@ -176,8 +187,30 @@ static uint64_t next_unacked(const struct turn *turn, uint64_t from)
 	return range_set_next_absent(turn->subscription->acked, MAX(from, turn->log->first_entry));
 }
 
+static uint64_t fresh_at(const struct line *line, uint32_t index)
+{
+	return *(const uint64_t *)fifo_at(&line->fresh, index);
+}
+
+/* Under load most entries come this way, and each has left the processor's cache since the scan. */
+static bool step_in_fresh(struct turn *turn, struct line *line)
+{
+	uint64_t entry_id = fresh_at(line, 0);
+	bool is_sure = entry_id >= MAX(turn->sharing->stray_acks_end, turn->log->first_entry);
+
+	if (line->fresh.count > PREFETCH_ENTRIES)
+		log_prefetch(turn->log, fresh_at(line, PREFETCH_ENTRIES));
+	if ((is_sure || still_waits(turn, entry_id)) && !offer(turn, entry_id, FROM_LINE))
+		return false;
+	fifo_pop(&line->fresh);
+	return true;
+}
+
 static bool step_in_line(struct turn *turn, struct line *line)
 {
+	if (line->fresh.count &&
+	    !(line->entries.count && line->entries.items->id < fresh_at(line, 0)))
+		return step_in_fresh(turn, line);
 	if (line->entries.count) {
 		uint64_t entry_id = line->entries.items->id;
 
@@ -192,8 +225,7 @@ static bool step_in_line(struct turn *turn, struct line *line)
 		line->scan_position = NO_ENTRY;
 		return true;
 	}
-	if (!sparse_array_get(&turn->sharing->held, entry_id) &&
-	    !offer(turn, entry_id, FROM_LINE_SCAN))
+	if (!is_taken(turn, entry_id) && !offer(turn, entry_id, FROM_LINE_SCAN))
 		return false;
 	line->scan_position = entry_id + 1;
 	return true;
@@ -238,9 +270,8 @@ static void scan(struct turn *turn)
 		if (entry_id >= turn->log->durable_end)
 			return;
 
-		bool is_held = entry_id < turn->sharing->scanned_end &&
-			       sparse_array_get(&turn->sharing->held, entry_id);
-		if (!is_held && !offer(turn, entry_id, FROM_SCAN))
+		bool is_new = entry_id >= turn->sharing->scanned_end;
+		if ((is_new || !is_taken(turn, entry_id)) && !offer(turn, entry_id, FROM_SCAN))
 			return;
 		subscription->read_position = entry_id + 1;
 		turn->sharing->scanned_end = MAX(turn->sharing->scanned_end, entry_id + 1);

@@ -45,8 +45,10 @@ static void release(struct sharing *sharing, uint64_t entry_id)
 {
 	struct holding holding = holding_unpack(sparse_array_exchange(&sharing->held, entry_id, 0));
 
-	if (!holding.messages)
+	if (UNLIKELY(!holding.messages)) {
+		sharing->stray_acks_end = MAX(sharing->stray_acks_end, entry_id + 1);
 		return;
+	}
 	credit(sharing, holding.slot, holding.messages);
 	if (UNLIKELY(sharing->keys.draining.count))
 		keys_note_released(sharing->subscription, holding.hash);
@@ -69,13 +71,15 @@ static void release_page(void *context, uint64_t page)
 
 void held_release(struct sharing *sharing, struct range entries)
 {
-	if (entries.end - entries.first <= SHORT_RANGE_ENTRIES)
+	if (entries.end - entries.first <= SHORT_RANGE_ENTRIES) {
 		for (uint64_t entry_id = entries.first; entry_id < entries.end; entry_id++)
 			release(sharing, entry_id);
-	else
+	} else {
+		sharing->stray_acks_end = MAX(sharing->stray_acks_end, entries.end);
 		idmap_visit_range(&sharing->held.pages, entries.first / SPARSE_PAGE_VALUES,
 				  entries.end / SPARSE_PAGE_VALUES + 1, release_page,
 				  &(struct release_walk){ sharing, entries });
+	}
 	dispatch_schedule(sharing->subscription); /* It may have been at its own limit. */
 }
 

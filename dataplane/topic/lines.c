@@ -19,6 +19,9 @@ uint64_t line_forget(struct line *line)
 {
 	uint64_t first = forget_queue(&line->entries);
 
+	if (line->fresh.count)
+		first = MIN(first, *(const uint64_t *)fifo_at(&line->fresh, 0));
+	fifo_clear(&line->fresh);
 	first = MIN(first, line->scan_position);
 	line->scan_position = NO_ENTRY;
 	return first;
@@ -33,7 +36,7 @@ void line_rescan(struct consumer *consumer, uint64_t from)
 	room_requeue(consumer);
 }
 
-void line_park(struct consumer *consumer, uint64_t entry_id, bool is_newest)
+void line_park(struct consumer *consumer, uint64_t entry_id, enum parking parking)
 {
 	struct topics *topics = consumer->attachment.topics;
 	struct line *line = &consumer->line;
@@ -41,12 +44,15 @@ void line_park(struct consumer *consumer, uint64_t entry_id, bool is_newest)
 
 	if (entry_id >= line->scan_position)
 		return;
-	if (line->entries.count <
+	if (line->fresh.count + line->entries.count <
 	    topics->config.max_parked_entries /
 		    MAX(consumer->subscription->consumer_count, FEWEST_SHARES)) {
-		id_queue_push(&line->entries, 0, entry_id);
+		if (parking == PARK_FRESH)
+			*(uint64_t *)fifo_push(&line->fresh) = entry_id;
+		else
+			id_queue_push(&line->entries, 0, entry_id);
 		topics->counters.entries_parked++;
-	} else if (is_newest) {
+	} else if (parking != PARK_ANYWHERE) {
 		line->scan_position = entry_id;
 		topics->counters.dispatch_rescans++;
 	} else {

@@ -3,8 +3,13 @@
 
 #include "dataplane/topic/model.h"
 
-/* `is_newest`: nothing that waits for this consumer comes after it. */
-void line_park(struct consumer *consumer, uint64_t entry_id, bool is_newest);
+enum parking {
+	PARK_ANYWHERE,
+	PARK_LAST,  /* Nothing that waits for this consumer comes after it. */
+	PARK_FRESH, /* Besides, it is no chunk, and the scan meets it for the first time. */
+};
+
+void line_park(struct consumer *consumer, uint64_t entry_id, enum parking parking);
 
 /* Has the consumer search the log for its entries, from this one on at the latest. */
 void line_rescan(struct consumer *consumer, uint64_t from);

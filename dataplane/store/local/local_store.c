@@ -315,6 +315,7 @@ struct log_store *local_store_create(const struct local_store_config *config)
 		.report = report,
 		.append = local_log_append,
 		.peek = local_log_peek,
+		.prefetch = local_log_prefetch,
 		.create_cursor = local_log_create_cursor,
 		.acknowledge = local_log_acknowledge,
 		.delete_cursor = local_log_delete_cursor,

@@ -297,6 +297,23 @@ int local_log_peek(struct log *base, uint64_t entry_id, struct log_entry *entry)
 	return 0;
 }
 
+void local_log_prefetch(struct log *base, uint64_t entry_id)
+{
+	struct local_log *log = local_log_of(base);
+	const uint8_t *bytes = NULL;
+
+	if (entry_id < base->first_entry)
+		return;
+
+	struct search search = begin_search(log, entry_id);
+	if (find_record(store_of_log(log), &search, &bytes))
+		return;
+	/* The processor follows a longer one by itself. */
+	for (size_t at = 0; at < MIN(search.span.len + CACHE_LINE, 6 * CACHE_LINE);
+	     at += CACHE_LINE)
+		__builtin_prefetch(bytes + at);
+}
+
 static void hold(struct local_store *store, struct fetch *fetch, struct read_buffer *buffer)
 {
 	if (buffer)

@@ -166,6 +166,59 @@ static void a_moved_key_waits_for_the_chunks_that_went_after_the_move(void **sta
 	assert_int_equal(count_entries(rig, new), KEYS - stayed);
 }
 
+static void ack_without_receipt(struct peer *consumer, uint64_t entry_id)
+{
+	Pb__MessageId id = id_of_entry(entry_id), *ids = &id;
+	Pb__Ack ack = PB__ACK__INIT;
+
+	ack.consumer_id = 1;
+	ack.message_ids = &ids;
+	ack.n_message_ids = 1;
+	PEER_REQUEST(consumer, COMMAND_ACK, ack, &ack);
+}
+
+static void scattered_acks_are_stored_exactly_and_in_time(void **state)
+{
+	struct rig *rig = *state;
+	struct peer *consumer = open_auto_split(rig, TOPIC, "a", false);
+	uint64_t random = test_seed();
+	bool is_acked[400];
+
+	publish_keys(rig, rig_producer(rig, 0, TOPIC), ARRAY_LEN(is_acked));
+	assert_int_equal(count_entries(rig, consumer), ARRAY_LEN(is_acked));
+	for (uint64_t id = ARRAY_LEN(is_acked); id--;) {
+		is_acked[id] = (id >= 100 && id < 256) || random_below(&random, 2);
+		if (is_acked[id])
+			ack_without_receipt(consumer, id);
+	}
+	rig_settle(rig);
+	rig->now_us += LOG_ACK_SYNC_US / 2;
+	rig_settle(rig);
+	rig_crash(rig);
+
+	consumer = open_auto_split(rig, TOPIC, "a", false);
+	for (uint64_t id = 0; id < ARRAY_LEN(is_acked); id++)
+		if (!is_acked[id])
+			expect_entry(rig, consumer, id, 0);
+	peer_expect_nothing(rig, consumer);
+}
+
+static void an_entry_acknowledged_while_it_is_parked_is_not_delivered(void **state)
+{
+	struct rig *rig = *state;
+	struct peer *producer = rig_producer(rig, 0, TOPIC);
+	struct peer *stalled = open_sticky(rig, LOW_HALF), *busy = open_sticky(rig, HIGH_HALF);
+
+	peer_flow(busy, 1, 1);
+	for (unsigned i = 0; i < 3; i++)
+		publish_keyed(rig, producer, key_within(LOW_HALF).text);
+	ack_without_receipt(busy, 1);
+	rig_settle(rig);
+	peer_flow(stalled, 1, 10);
+	expect_entry(rig, stalled, 0, 0);
+	expect_entry(rig, stalled, 2, 0);
+}
+
 static void out_of_order_delivery_lifts_that_wait(void **state)
 {
 	struct rig *rig = *state;
@@ -314,6 +367,8 @@ int main(void)
 		RIG_TEST(a_consumer_without_permits_holds_back_nobody_however_far_it_falls),
 		RIG_TEST(a_moved_key_waits_for_its_own_acknowledgment_and_no_other),
 		RIG_TEST(a_moved_key_waits_for_the_chunks_that_went_after_the_move),
+		RIG_TEST(scattered_acks_are_stored_exactly_and_in_time),
+		RIG_TEST(an_entry_acknowledged_while_it_is_parked_is_not_delivered),
 		RIG_TEST(out_of_order_delivery_lifts_that_wait),
 		RIG_TEST(many_consumers_of_one_name_share_the_keys_evenly),
 		RIG_TEST(lines_that_wait_for_the_unacked_limit_leave_the_shard_idle),
