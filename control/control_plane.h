@@ -30,6 +30,7 @@ struct control_plane {
 	struct relay *relay;
 	struct schemas *schemas;
 	struct compactor *compactor;
+	struct surveys *surveys;
 	struct upkeep *upkeep;
 	unsigned services_open;
 	bool draining;

@@ -19,6 +19,7 @@ struct api {
 	bool draining;
 
 	size_t open_calls, open_listings;
+	size_t open_stats, stats_bytes; /* The latter are in replies that are being put together. */
 };
 
 /* Its context is the api. */

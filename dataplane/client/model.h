@@ -12,6 +12,8 @@
 #include "dataplane/route/consumer_mail.h"
 #include "dataplane/route/producer_mail.h"
 
+#define CLIENT_VERSION_SIZE 64
+
 #define CLIENT_COUNTERS(X)         \
 	X(connections_accepted)    \
 	X(connections_refused)     \
@@ -150,6 +152,7 @@ struct connection {
 	struct timer timer;
 	struct cds_list_head in_waiting;
 	struct cds_list_head in_to_settle;
+	char client_version[CLIENT_VERSION_SIZE];
 };
 
 /* What became of a frame. */

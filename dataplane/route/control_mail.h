@@ -71,6 +71,7 @@ struct policy_order {
 enum errand_kind {
 	ERRAND_TERMINATE,         /* Gives an entry_position: the last entry. */
 	ERRAND_GET_LAST_ID,       /* Gives an entry_position. */
+	ERRAND_REPORT,            /* stats_mail.h */
 	ERRAND_START_COMPACTION,  /* compaction_mail.h */
 	ERRAND_COMPACTION_STATUS, /* compaction_mail.h */
 	ERRAND_UPKEEP,            /* upkeep_mail.h */

@@ -13,6 +13,7 @@ enum mail_type {
 	MAIL_RELAY_NOTICE,
 	MAIL_LOADED_LISTED, /* loaded_mail.h */
 	MAIL_UPKEEP_REPORT, /* upkeep_mail.h */
+	MAIL_SURVEYED,      /* stats_mail.h */
 	MAIL_TO_COMPACTOR,  /* compaction_mail.h */
 
 	/* From the control plane to a shard as a whole: control_mail.h. */
@@ -29,6 +30,7 @@ enum mail_type {
 	MAIL_SET_POLICY,
 	MAIL_ERRAND,
 	MAIL_LIST_LOADED,    /* loaded_mail.h */
+	MAIL_SURVEY,         /* stats_mail.h */
 	MAIL_FROM_COMPACTOR, /* compaction_mail.h */
 
 	/* From a connection's shard to a partition's. */

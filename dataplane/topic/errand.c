@@ -45,6 +45,9 @@ static void run(struct errand *errand)
 	case ERRAND_GET_LAST_ID:
 		last_id_errand(errand);
 		break;
+	case ERRAND_REPORT:
+		errand_fail(errand, SERVER_NOT_ALLOWED, "statistics are not supported");
+		break;
 	case ERRAND_START_COMPACTION:
 	case ERRAND_COMPACTION_STATUS:
 		compaction_errand(errand);

@@ -88,6 +88,7 @@ struct partition {
 	struct topic_policy policy;
 	struct partition_upkeep upkeep;
 	struct partition_compaction compaction;
+	struct partition_stats *stats; /* NULL until stats_of() is called. */
 
 	uint64_t ledger_id, epoch;
 	struct cds_list_head waiting; /* Attachments that are not served yet. */
