@@ -18,6 +18,7 @@ struct control_plane {
 	struct control_plane_config config;
 	struct bundle_directory bundles; /* The shards read it too. */
 	struct ledger_ids *ledger_ids;
+	struct ownership *ownership;
 	struct namespaces *namespaces;
 	struct shard_orders *orders;
 	struct reaper *reaper;

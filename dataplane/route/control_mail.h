@@ -18,6 +18,13 @@ struct topic_query {
 	bool may_create; /* The client permits it; the settings may still forbid it. */
 };
 
+/* Only a grant lets a shard load a partition, which is what keeps it off two shards at once. */
+enum load_verdict {
+	LOAD_GRANTED,   /* Or refused for `error`. */
+	LOAD_ELSEWHERE, /* Its bundle is another shard's. */
+	LOAD_ASK_AGAIN, /* The answer was held back until its bundle had moved, and is stale. */
+};
+
 /* MAIL_PARTITIONS_COUNTED and MAIL_TOPIC_RESOLVED. After an error the tail is its text. */
 struct topic_answer {
 	uint64_t token;
@@ -27,6 +34,7 @@ struct topic_answer {
 	uint64_t epoch;
 	struct topic_policy policy; /* Resolved. */
 	bool was_added;             /* Resolved: the topic got this partition by growing. */
+	enum load_verdict verdict;
 };
 
 /*

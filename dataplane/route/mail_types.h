@@ -12,6 +12,7 @@ enum mail_type {
 	MAIL_RELAY_REQUEST, /* relay_mail.h */
 	MAIL_RELAY_NOTICE,
 	MAIL_LOADED_LISTED, /* loaded_mail.h */
+	MAIL_BUNDLE_WEIGHT, /* bundle_mail.h */
 	MAIL_UPKEEP_REPORT, /* upkeep_mail.h */
 	MAIL_SURVEYED,      /* stats_mail.h */
 	MAIL_TO_COMPACTOR,  /* compaction_mail.h */
@@ -29,8 +30,10 @@ enum mail_type {
 	MAIL_UNLOAD_TOPIC,
 	MAIL_SET_POLICY,
 	MAIL_ERRAND,
-	MAIL_LIST_LOADED,    /* loaded_mail.h */
-	MAIL_SURVEY,         /* stats_mail.h */
+	MAIL_LIST_LOADED,   /* loaded_mail.h */
+	MAIL_SURVEY,        /* stats_mail.h */
+	MAIL_UNLOAD_BUNDLE, /* bundle_mail.h */
+	MAIL_WEIGH_BUNDLES,
 	MAIL_FROM_COMPACTOR, /* compaction_mail.h */
 
 	/* From a connection's shard to a partition's. */
@@ -52,6 +55,8 @@ enum mail_type {
 	/* To a connection's shard. All that follow are. */
 	MAIL_FIRST_TO_CLIENTS,
 	MAIL_HANDLE_OPENED = MAIL_FIRST_TO_CLIENTS, /* topic_mail.h */
+	MAIL_OPEN_RETURNED, /* An open's own head and tail, from a shard that is no longer the
+			       owner. */
 	MAIL_REQUEST_DONE,
 	MAIL_HANDLE_EVICTED,
 	MAIL_PROBE,

@@ -9,6 +9,7 @@
 #include "dataplane/base/fifo.h"
 #include "dataplane/base/name_map.h"
 #include "dataplane/base/slot_table.h"
+#include "dataplane/topic/bundle_state.h"
 #include "dataplane/topic/compaction_state.h"
 #include "dataplane/topic/consumer_state.h"
 #include "dataplane/topic/producer_state.h"
@@ -84,6 +85,7 @@ struct partition {
 	struct cds_list_head errands;
 	struct fifo pending_answers; /* Bounded by the senders' requests in flight. */
 	struct partition_producers producers;
+	struct partition_bundle bundle;
 	struct pacing *pacing; /* NULL unless the policy limits a rate. */
 	struct topic_policy policy;
 	struct partition_upkeep upkeep;
