@@ -40,7 +40,7 @@ int clients_listen(struct clients *clients, struct failure *failure)
 	for (unsigned i = 0; i < clients->config.listener_count; i++) {
 		const struct listener_config *config = &clients->config.listeners[i];
 
-		clients->listeners[i] = (struct listener){ clients, config };
+		clients->listeners[i] = (struct listener){ .clients = clients, .config = config };
 
 		int err = transport_listen(config->transport, config->port, connection_accept,
 					   &clients->listeners[i], failure);

@@ -40,6 +40,7 @@ struct client_counters {
 struct listener {
 	struct clients *clients;
 	const struct listener_config *config;
+	uint32_t connection_count;
 };
 
 /* See send_budget.h. */
