@@ -10,7 +10,7 @@ build=(gcc libc6-dev pkgconf protobuf-c-compiler libcurl4-openssl-dev libdpdk-de
 	zlib1g-dev)
 demo=("${build[@]}" ca-certificates ethtool iproute2 python3-venv util-linux)
 test=("${demo[@]}" clang-format clang-tidy iputils-ping libcmocka-dev maven nftables
-	openjdk-17-jdk-headless shellcheck)
+	openjdk-17-jdk-headless shellcheck tshark)
 bench=("${demo[@]}" fio maven openjdk-17-jdk-headless)
 
 check_only=false

@@ -13,6 +13,8 @@ struct api {
 	struct control_plane *plane;
 	const struct storage *storage;
 	const struct addresses *addresses;
+	struct live_settings *live_settings;
+	struct diagnostics *diagnostics;
 	/* A lookup that names no listener gets the bypass one. */
 	bool prefers_bypass;
 	/* New calls get 503. */

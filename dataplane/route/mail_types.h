@@ -9,7 +9,8 @@ enum mail_type {
 	MAIL_ORDER_DONE,
 	MAIL_COUNTERS,
 	MAIL_ERRAND_DONE,
-	MAIL_RELAY_REQUEST, /* relay_mail.h */
+	MAIL_CONNECTIONS_INSPECTED, /* client/inspection.h */
+	MAIL_RELAY_REQUEST,         /* relay_mail.h */
 	MAIL_RELAY_NOTICE,
 	MAIL_LOADED_LISTED, /* loaded_mail.h */
 	MAIL_BUNDLE_WEIGHT, /* bundle_mail.h */
@@ -69,6 +70,7 @@ enum mail_type {
 	MAIL_PARTITIONS_COUNTED, /* control_mail.h */
 	MAIL_RELAY_ANSWER,       /* relay_mail.h */
 	MAIL_RELAY_PUSH,
+	MAIL_INSPECT_CONNECTIONS, /* client/inspection.h */
 
 	MAIL_TYPE_COUNT,
 };
