@@ -43,6 +43,11 @@ static const struct route *const route_tables[] = { basic_routes,       lookup_r
 						    termination_routes, schema_routes,
 						    compaction_routes,  policy_routes };
 
+const struct route *route_table_at(size_t index)
+{
+	return index < ARRAY_LEN(route_tables) ? route_tables[index] : NULL;
+}
+
 struct captures {
 	const char *scheme, *tenant, *namespace, *topic, *argument, *second_argument;
 };

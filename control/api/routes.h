@@ -18,6 +18,10 @@ struct route {
 /* Each is in the file of its name, and ends with an entry of zeros. */
 extern const struct route lookup_routes[], termination_routes[], schema_routes[],
 	compaction_routes[], policy_routes[];
+extern const struct route subscription_routes[], message_routes[], backlog_routes[], index_routes[];
+
+/* In the order in which they are tried. NULL after the last. */
+const struct route *route_table_at(size_t index);
 
 /* broker_routes.c */
 route_fn route_health, route_version, route_list_clusters, route_counters;

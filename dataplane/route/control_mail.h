@@ -83,6 +83,8 @@ enum errand_kind {
 	ERRAND_START_COMPACTION,  /* compaction_mail.h */
 	ERRAND_COMPACTION_STATUS, /* compaction_mail.h */
 	ERRAND_UPKEEP,            /* upkeep_mail.h */
+	ERRAND_SUBSCRIPTION,      /* subscription_mail.h */
+	ERRAND_FIND_ENTRY,        /* subscription_mail.h */
 };
 
 /*

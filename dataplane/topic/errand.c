@@ -22,6 +22,7 @@ static void finish(struct errand *errand, enum server_error error, const void *t
 
 	send_answer(partition->topics, (struct errand_answer){ errand->token, error }, tail, len);
 	cds_list_del(&errand->in_partition);
+	free(errand->state);
 	free(errand);
 	partition_time_idleness(partition);
 }
@@ -36,9 +37,43 @@ void errand_fail(struct errand *errand, enum server_error error, const char *tex
 	finish(errand, error, text, strlen(text) + 1);
 }
 
+static void succeed_if_synced(struct errand *errand)
+{
+	const struct log *log = errand->partition->log;
+
+	if (!log || log->synced_ticket >= errand->sync_ticket)
+		errand_succeed(errand, errand->state, errand->result_len);
+}
+
+void errand_succeed_when_synced(struct errand *errand, const void *result, size_t len)
+{
+	void *copy = len ? memcpy(heap_alloc(len), result, len) : NULL;
+
+	free(errand->state);
+	errand->state = copy;
+	errand->result_len = len;
+	errand->has_succeeded = true;
+	errand->sync_ticket = errand->partition->log ? log_sync(errand->partition->log) : 0;
+	succeed_if_synced(errand);
+}
+
+bool errands_await_sync(const struct partition *partition)
+{
+	struct errand *errand;
+
+	cds_list_for_each_entry (errand, &partition->errands, in_partition)
+		if (errand->has_succeeded)
+			return true;
+	return false;
+}
+
 static void run(struct errand *errand)
 {
 	switch (errand->kind) {
+	case ERRAND_SUBSCRIPTION:
+	case ERRAND_FIND_ENTRY:
+		errand_fail(errand, SERVER_NOT_ALLOWED, "this errand is not supported");
+		break;
 	case ERRAND_TERMINATE:
 		termination_errand(errand);
 		break;
@@ -87,10 +122,12 @@ void errands_run(struct partition *partition)
 {
 	struct errand *errand, *next;
 
-	if (partition->state != PARTITION_SERVING)
-		return;
-	cds_list_for_each_entry_safe (errand, next, &partition->errands, in_partition)
-		run(errand);
+	cds_list_for_each_entry_safe (errand, next, &partition->errands, in_partition) {
+		if (errand->has_succeeded)
+			succeed_if_synced(errand);
+		else if (partition->state == PARTITION_SERVING)
+			run(errand);
+	}
 }
 
 void errands_fail(struct partition *partition, enum server_error error, const char *text)

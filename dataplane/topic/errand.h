@@ -12,6 +12,10 @@ struct errand {
 	struct partition *partition;
 	enum errand_kind kind;
 	uint64_t progress[2]; /* The function's own, from zeros. */
+	void *state;          /* Likewise, from NULL. It is freed with the errand. */
+	bool has_succeeded;   /* It only waits for `sync_ticket`, with its result in `state`. */
+	uint64_t sync_ticket;
+	size_t result_len;
 	uint64_t token;
 	struct cds_list_head in_partition;
 	uint32_t argument_len;
@@ -23,6 +27,15 @@ void errand_receive(struct topics *topics, const struct mail *mail);
 /* Both free the errand. */
 void errand_succeed(struct errand *errand, const void *result, size_t len);
 void errand_fail(struct errand *errand, enum server_error error, const char *text);
+
+/*
+ * Succeeds once the changes to the log so far are durable, which may be at once. Its function is
+ * not run again, and an unload waits for the answer: a repeated errand would do the work twice.
+ */
+void errand_succeed_when_synced(struct errand *errand, const void *result, size_t len);
+
+/* Whether one of them waits for that. */
+bool errands_await_sync(const struct partition *partition);
 
 /* Runs each once more, if the partition is serving. Not from within an errand. */
 void errands_run(struct partition *partition);
