@@ -10,7 +10,6 @@
 #include "dataplane/topic/compaction.h"
 #include "dataplane/topic/consumer.h"
 #include "dataplane/topic/dispatch.h"
-#include "dataplane/topic/entry_search.h"
 #include "dataplane/topic/last_id.h"
 #include "dataplane/topic/parts.h"
 #include "dataplane/topic/subscription.h"
@@ -20,16 +19,12 @@ struct request {
 	enum mail_type type;       /* MAIL_SEEK or MAIL_GET_LAST_ID */
 	struct consumer *consumer; /* NULL for a rollback. */
 	uint64_t request_id;
-	struct entry_search search; /* A seek by id has finished it from the start. */
-	struct compaction_place among_survivors;
-	bool by_time;
+	struct target_search search; /* A seek by id has finished it from the start. */
 	uint32_t ack_set_words;
 	uint64_t ack_set[];
 };
 
-/* Ledger ids rise, so an earlier topic of this name lies before every entry. May be beyond the end.
- */
-static uint64_t entry_named(const struct partition *partition, struct named_position position)
+uint64_t positioning_entry_named(const struct partition *partition, struct named_position position)
 {
 	int64_t ledger_id = (int64_t)partition->ledger_id;
 
@@ -41,7 +36,8 @@ static uint64_t entry_named(const struct partition *partition, struct named_posi
 uint64_t positioning_start(const struct partition *partition, const struct open_consumer *request)
 {
 	uint64_t end = partition->log->durable_end;
-	uint64_t named = request->has_start ? entry_named(partition, request->start) : NO_ENTRY;
+	uint64_t named =
+		request->has_start ? positioning_entry_named(partition, request->start) : NO_ENTRY;
 
 	if (named <= end)
 		return named;
@@ -49,47 +45,58 @@ uint64_t positioning_start(const struct partition *partition, const struct open_
 	return request->start_at_earliest ? 0 : end;
 }
 
-/* Returns as log_peek() does. After an error, `start` is no later than the target. */
-static int find_target(struct partition *partition, struct request *request, uint64_t *start)
+struct target_search positioning_search_by_time(const struct log *log, uint64_t publish_time_ms)
 {
-	int err = entry_search_run(&request->search, partition->log);
+	return (struct target_search){
+		.in_log = { 0, log->durable_end, publish_time_ms, CLOCK_OF_PRODUCER },
+		.by_time = true,
+	};
+}
 
-	*start = request->search.low;
-	if (!request->by_time || *start > partition->log->first_entry)
+int positioning_find(struct partition *partition, struct target_search *search, uint64_t *start)
+{
+	int err = entry_search_run(&search->in_log, partition->log);
+
+	*start = search->in_log.low;
+	if (!search->by_time || *start > partition->log->first_entry)
 		return err;
 	/* Compacted entries outlive the log's own. */
 	if (!err)
-		err = compaction_search_time(partition, &request->among_survivors,
-					     request->search.time_ms, start);
+		err = compaction_search_time(partition, &search->among_survivors,
+					     search->in_log.time_ms, start);
 	if (err)
 		*start = 0;
 	return err;
 }
 
-static void move(struct subscription *subscription, const struct request *request, uint64_t start)
+static void move(struct subscription *subscription, uint64_t start, const uint64_t *ack_set,
+		 uint32_t ack_set_words)
 {
 	acks_reset(subscription, start);
-	if (request->ack_set_words)
-		batch_acks_add(subscription, start, request->ack_set, request->ack_set_words);
+	if (ack_set_words)
+		batch_acks_add(subscription, start, ack_set, ack_set_words);
 	if (subscription->cursor)
 		PARTS_TELL(subscription_changed, subscription, SUBSCRIPTION_MOVED);
+}
+
+void positioning_reset(struct subscription *subscription, uint64_t start, const uint64_t *ack_set,
+		       uint32_t ack_set_words)
+{
+	subscription->partition->topics->counters.seeks++;
+	positioning_abandon(subscription, NULL); /* A rollback would move it again. */
+	move(subscription, start, ack_set, ack_set_words);
+	if (!subscription->cursor)
+		subscription_linger(subscription);
+	subscription_evict_consumers(subscription);
 }
 
 /* Clients empty their queues when they are closed, and expect that before the seek's answer. */
 static void finish_seek(struct subscription *subscription, const struct request *request,
 			uint64_t start)
 {
-	struct partition *partition = subscription->partition;
-	struct consumer *consumer, *next;
-
-	partition->topics->counters.seeks++;
-	move(subscription, request, start);
-	if (!subscription->cursor)
-		subscription_linger(subscription);
-	cds_list_for_each_entry_safe (consumer, next, &subscription->consumers, in_subscription)
-		attachment_evict(&consumer->attachment);
-	attachment_answer_when_synced(&request->consumer->attachment, partition, MAIL_SEEK,
-				      request->request_id);
+	positioning_reset(subscription, start, request->ack_set, request->ack_set_words);
+	attachment_answer_when_synced(&request->consumer->attachment, subscription->partition,
+				      MAIL_SEEK, request->request_id);
 }
 
 static void send_last_id(const struct request *request, struct entry_position last)
@@ -115,13 +122,13 @@ static bool serve(struct subscription *subscription, struct request *request)
 	struct entry_position last = { 0 };
 	uint64_t start = 0;
 	int err = request->type == MAIL_SEEK
-			  ? find_target(partition, request, &start)
+			  ? positioning_find(partition, &request->search, &start)
 			  : last_id_find(partition, request->consumer->reads_compacted, &last);
 
 	if (err == -EAGAIN)
 		return false;
 	if (!request->consumer) /* If the search failed, it starts too early and misses nothing. */
-		move(subscription, request, start);
+		move(subscription, start, NULL, 0);
 	else if (err)
 		fail(request, SERVER_PERSISTENCE_ERROR, UNREADABLE_TEXT);
 	else if (request->type == MAIL_SEEK)
@@ -163,19 +170,14 @@ static void submit(struct subscription *subscription, struct request *request)
 		positioning_continue(subscription);
 }
 
-static void search_by_time(struct request *request, const struct log *log, uint64_t time_ms)
-{
-	request->by_time = true;
-	request->search = (struct entry_search){ 0, log->durable_end, time_ms, CLOCK_OF_PRODUCER };
-}
-
 void positioning_roll_back(struct subscription *subscription, uint64_t duration_ms)
 {
 	struct request *request = HEAP_NEW(struct request);
 	uint64_t now_ms = subscription->partition->topics->wall_ms;
 
 	request->type = MAIL_SEEK;
-	search_by_time(request, subscription->partition->log, now_ms - MIN(duration_ms, now_ms));
+	request->search = positioning_search_by_time(subscription->partition->log,
+						     now_ms - MIN(duration_ms, now_ms));
 	submit(subscription, request);
 }
 
@@ -209,16 +211,16 @@ void positioning_seek(struct consumer *consumer, const struct seek *seek, const 
 		return;
 
 	const struct partition *partition = consumer->attachment.partition;
-	uint64_t named = entry_named(partition, seek->target);
+	uint64_t named = positioning_entry_named(partition, seek->target);
 
 	if (seek->by_time)
-		search_by_time(request, partition->log, seek->publish_time_ms);
+		request->search = positioning_search_by_time(partition->log, seek->publish_time_ms);
 	else
-		request->search.low = request->search.high =
+		request->search.in_log.low = request->search.in_log.high =
 			MIN(named, partition->log->durable_end);
 	if (ack_set_words && !seek->by_time && partition->topics->config.keeps_batch_index_acks &&
 	    seek->target.ledger_id == (int64_t)partition->ledger_id &&
-	    seek->target.entry_id == (int64_t)request->search.low) {
+	    seek->target.entry_id == (int64_t)request->search.in_log.low) {
 		request->ack_set_words = ack_set_words;
 		memcpy(request->ack_set, ack_set, ack_set_words * sizeof(*ack_set));
 	}

@@ -5,12 +5,14 @@
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/acks.h"
+#include "dataplane/topic/attachment.h"
 #include "dataplane/topic/batch_acks.h"
 #include "dataplane/topic/dispatch.h"
 #include "dataplane/topic/key_owners.h"
 #include "dataplane/topic/partition.h"
 #include "dataplane/topic/parts.h"
 #include "dataplane/topic/positioning.h"
+#include "dataplane/topic/subscription_properties.h"
 
 /* Clients back off for up to a minute before they reconnect. */
 #define LINGER_US (90 * SECOND_US)
@@ -68,6 +70,7 @@ void subscriptions_load(struct partition *partition)
 	cds_list_for_each_entry (cursor, &partition->log->cursors, in_log)
 		subscription_add(partition, cursor->name, cursor);
 	batch_acks_load(partition);
+	subscription_properties_sweep(partition);
 }
 
 void subscriptions_unload(struct partition *partition)
@@ -86,16 +89,12 @@ struct subscription *subscription_find(const struct partition *partition, const 
 	return node ? CONTAINER_OF(node, struct subscription, by_name) : NULL;
 }
 
-enum server_error subscription_create(struct partition *partition, const char *name, bool durable,
-				      uint64_t start, struct subscription **created,
-				      struct failure *failure)
+static enum server_error create(struct partition *partition, const char *name, bool durable,
+				uint64_t start, struct subscription **created,
+				struct failure *failure)
 {
 	struct log *log = partition->log;
 
-	if (log && durable && !partition->policy.creates_subscriptions)
-		return failure_set(failure, SERVER_SUBSCRIPTION_NOT_FOUND,
-				   "there is no such subscription, and "
-				   "allowAutoSubscriptionCreation is off");
 	if (partition->subscriptions_by_name.count >= MAX_SUBSCRIPTIONS_PER_PARTITION)
 		return failure_set(failure, SERVER_NOT_ALLOWED,
 				   "a topic may have at most %d subscriptions",
@@ -108,6 +107,24 @@ enum server_error subscription_create(struct partition *partition, const char *n
 	else if (log)
 		acks_reset(*created, start);
 	return SERVER_OK;
+}
+
+enum server_error subscription_create(struct partition *partition, const char *name, bool durable,
+				      uint64_t start, struct subscription **created,
+				      struct failure *failure)
+{
+	if (partition->log && durable && !partition->policy.creates_subscriptions)
+		return failure_set(failure, SERVER_SUBSCRIPTION_NOT_FOUND,
+				   "there is no such subscription, and "
+				   "allowAutoSubscriptionCreation is off");
+	return create(partition, name, durable, start, created, failure);
+}
+
+enum server_error subscription_create_by_order(struct partition *partition, const char *name,
+					       uint64_t start, struct subscription **created,
+					       struct failure *failure)
+{
+	return create(partition, name, true, start, created, failure);
 }
 
 enum server_error subscription_ensure(struct partition *partition, const char *name,
@@ -123,12 +140,21 @@ enum server_error subscription_ensure(struct partition *partition, const char *n
 				     "a subscription of this name exists and is not durable");
 }
 
+void subscription_evict_consumers(struct subscription *subscription)
+{
+	for (uint32_t left = subscription->consumer_count; left; left--)
+		attachment_evict(&cds_list_first_entry(&subscription->consumers, struct consumer,
+						       in_subscription)
+					  ->attachment);
+}
+
 void subscription_delete(struct subscription *subscription)
 {
 	list_leave(&subscription->in_partition);
 	if (subscription->cursor) {
 		batch_acks_forget(subscription, (struct range){ 0, NO_ENTRY });
 		log_delete_cursor(subscription->partition->log, subscription->cursor);
+		subscription_properties_set(subscription, NULL, 0);
 		subscription->cursor = NULL;
 		subscription->acked = NULL;
 		PARTS_TELL(subscription_changed, subscription, SUBSCRIPTION_DELETED);
@@ -187,7 +213,8 @@ void subscription_linger(struct subscription *subscription)
 {
 	struct topics *topics = subscription->partition->topics;
 
-	partition_hold(subscription->partition);
+	if (!alarm_is_set(&subscription->linger))
+		partition_hold(subscription->partition);
 	alarm_set(topics, &subscription->linger, topics->now_us + LINGER_US, give_up_lingering);
 }
 
@@ -201,6 +228,22 @@ uint64_t subscription_first_unacked(const struct subscription *subscription)
 {
 	return range_set_next_absent(subscription->acked,
 				     subscription->partition->log->first_entry);
+}
+
+uint64_t subscription_nth_unacked(const struct subscription *subscription, uint64_t n)
+{
+	uint64_t end = subscription->partition->log->durable_end;
+	uint64_t at = subscription_first_unacked(subscription);
+
+	/* Each round passes over as many entries as are still to be counted, acknowledged or not.
+	 */
+	for (uint64_t left = n - 1; left && at < end;) {
+		uint64_t stop = at + MIN(left, end - at);
+
+		left -= range_set_count_absent(subscription->acked, at, stop);
+		at = range_set_next_absent(subscription->acked, stop);
+	}
+	return MIN(at, end);
 }
 
 uint64_t subscription_skip_to(struct subscription *subscription, uint64_t end)

@@ -19,9 +19,17 @@ enum server_error subscription_create(struct partition *partition, const char *n
 				      uint64_t start, struct subscription **created,
 				      struct failure *failure);
 
+/* A durable one that an operator asks for, so allowAutoSubscriptionCreation does not apply. */
+enum server_error subscription_create_by_order(struct partition *partition, const char *name,
+					       uint64_t start, struct subscription **created,
+					       struct failure *failure);
+
 /* Creates a durable one at the earliest entry, unless it exists. */
 enum server_error subscription_ensure(struct partition *partition, const char *name,
 				      struct failure *failure);
+
+/* One that is not durable, and does not linger, is freed with the last of them. */
+void subscription_evict_consumers(struct subscription *subscription);
 
 /* Its cursor too. No consumer is attached. */
 void subscription_delete(struct subscription *subscription);
@@ -38,6 +46,9 @@ void subscription_rewind(struct subscription *subscription);
 
 /* Among the entries that are kept; `durable_end` if there is none. */
 uint64_t subscription_first_unacked(const struct subscription *subscription);
+
+/* Likewise the `n`th, counted from 1. */
+uint64_t subscription_nth_unacked(const struct subscription *subscription, uint64_t n);
 
 /* Acknowledges all below `end`, which is at most `durable_end`. Returns how many were not yet. */
 uint64_t subscription_skip_to(struct subscription *subscription, uint64_t end);
