@@ -8,6 +8,7 @@
 enum {
 	OPTION_SET = 256,
 	OPTION_CHECK_CONFIG,
+	OPTION_MARKDOWN,
 	OPTION_VERSION,
 };
 
@@ -29,6 +30,9 @@ static int take_option(int option, const char *word, struct command_line *line,
 	case OPTION_CHECK_CONFIG:
 		line->action = ACTION_CHECK_CONFIG;
 		return 0;
+	case OPTION_MARKDOWN:
+		line->action = ACTION_MARKDOWN;
+		return 0;
 	case 'h':
 		line->action = ACTION_HELP;
 		return 0;
@@ -49,6 +53,7 @@ int command_line_parse(int argc, char *const *argv, struct command_line *line,
 		{ "config", required_argument, NULL, 'c' },
 		{ "set", required_argument, NULL, OPTION_SET },
 		{ "check-config", no_argument, NULL, OPTION_CHECK_CONFIG },
+		{ "help-markdown", no_argument, NULL, OPTION_MARKDOWN },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, OPTION_VERSION },
 		{ 0 },
@@ -83,6 +88,7 @@ void command_line_print_help(FILE *file)
 	      "  --check-config     print the effective settings and exit\n"
 	      "  --version          print the version and exit\n"
 	      "  -h, --help         print this and exit\n"
+	      "  --help-markdown    print the tables of docs/configuration.md and exit\n"
 	      "\n"
 	      "Settings, with their defaults:\n",
 	      file);

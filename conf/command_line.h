@@ -10,6 +10,7 @@ struct command_line {
 		ACTION_RUN,
 		ACTION_CHECK_CONFIG,
 		ACTION_HELP,
+		ACTION_MARKDOWN,
 		ACTION_VERSION,
 	} action;
 	struct settings_sources sources; /* Points into `overrides` and the arguments. */

@@ -9,6 +9,7 @@ enum setting_type {
 	SETTING_NUMBER,       /* uint32_t */
 	SETTING_WIDE_NUMBER,  /* int64_t, and never unset */
 	SETTING_CHOICE,       /* uint32_t: an index into `choices` */
+	SETTING_CHOICE_SET,   /* uint32_t: a bit for each of `choices` */
 	SETTING_TEXT,         /* char[SETTING_TEXT_SIZE], as are the next three */
 	SETTING_NAME,         /* Pulsar's rule for a cluster */
 	SETTING_HOST,         /* a host name or a numeric address */
@@ -19,12 +20,21 @@ enum setting_type {
 	SETTING_LISTENERS,    /* struct listener_list */
 };
 
+/* What a new value takes. Only the control thread may read a setting that needs no restart. */
+enum setting_reach {
+	REACH_RESTART,
+	REACH_NEXT_USE,
+	REACH_POLICIES, /* A default of policies, so loaded partitions must be told. */
+};
+
 struct setting {
 	const char *key;
 	enum setting_type type;
 	size_t offset;             /* In struct settings. */
 	const char *default_value; /* NULL: unset */
 	const char *help;
+	enum setting_reach reach;
+	const char *heading; /* Set on the first of each group. */
 	int64_t min, max;
 	const char *const *choices; /* Ends with NULL. */
 };
@@ -43,6 +53,9 @@ struct refused_setting {
 
 extern const struct refused_setting refused_setting_table[];
 extern const size_t refused_setting_count;
+
+/* NULL if setting_table has no such key. */
+const struct setting *setting_find(const char *key);
 
 /* Counts through setting_table and then through refused_setting_table. */
 const char *setting_key_at(size_t index);

@@ -54,6 +54,9 @@ static bool parse_wide_number(const struct setting *setting, const char *text, i
 		return false;
 	errno = 0;
 	*number = strtoll(text, &end, 10);
+	/* Pulsar writes the settings that it keeps as doubles so. */
+	if (strcmp(end, ".0") == 0)
+		end += strlen(end);
 	return !errno && !*end && *number >= setting->min && *number <= setting->max;
 }
 
@@ -161,6 +164,21 @@ static bool take_word(const char **at, const char *delimiters, char *word, size_
 	return len && (size_t)snprintf(word, size, "%.*s", (int)len, start) < size;
 }
 
+static bool parse_choice_set(const struct setting *setting, const char *text, uint32_t *bits)
+{
+	char word[64];
+	uint32_t index;
+
+	*bits = 0;
+	do {
+		if (!take_word(&text, ",", word, sizeof(word)) ||
+		    !parse_choice(setting, word, &index))
+			return false;
+		*bits |= 1U << index;
+	} while (take_character(&text, ','));
+	return true;
+}
+
 static bool parse_listeners(const char *text, struct listener_list *list)
 {
 	static const char scheme[] = "pulsar://";
@@ -202,6 +220,8 @@ bool setting_parse(const struct setting *setting, const char *text, struct setti
 		return parse_wide_number(setting, text, field);
 	case SETTING_CHOICE:
 		return parse_choice(setting, text, field);
+	case SETTING_CHOICE_SET:
+		return parse_choice_set(setting, text, field);
 	case SETTING_TEXT:
 		return copy_text(text, field);
 	case SETTING_NAME:
@@ -240,6 +260,15 @@ static void format_cpu_list(const struct cpu_list *list, char *text)
 		text += sprintf(text, "%s%u", i ? "," : "", list->cpus[i]);
 }
 
+static void format_choice_set(const char *const *choices, uint32_t bits, char *text)
+{
+	char *at = text;
+
+	for (unsigned i = 0; choices[i]; i++)
+		if (bits >> i & 1)
+			at += sprintf(at, "%s%s", at == text ? "" : ",", choices[i]);
+}
+
 /* It fits, as the text that it was parsed from did. */
 static void format_listeners(const struct listener_list *list, char *text)
 {
@@ -267,6 +296,9 @@ void setting_format(const struct setting *setting, const struct settings *settin
 		break;
 	case SETTING_CHOICE:
 		copy_text(setting->choices[*(const uint32_t *)field], text);
+		break;
+	case SETTING_CHOICE_SET:
+		format_choice_set(setting->choices, *(const uint32_t *)field, text);
 		break;
 	case SETTING_TEXT:
 	case SETTING_NAME:
@@ -300,6 +332,14 @@ void choices_describe(const char *const *choices, char text[SETTING_EXPECTATION_
 	}
 }
 
+static void describe_choice_set(const char *const *choices, char text[SETTING_EXPECTATION_SIZE])
+{
+	choices_describe(choices, text);
+
+	size_t len = strlen(text);
+	snprintf(text + len, SETTING_EXPECTATION_SIZE - len, ", or several with commas between");
+}
+
 void setting_expectation(const struct setting *setting, char text[SETTING_EXPECTATION_SIZE])
 {
 	static const char *const by_type[] = {
@@ -321,6 +361,8 @@ void setting_expectation(const struct setting *setting, char text[SETTING_EXPECT
 			 "a whole number from %" PRId64 " to %" PRId64, setting->min, setting->max);
 	else if (setting->type == SETTING_CHOICE)
 		choices_describe(setting->choices, text);
+	else if (setting->type == SETTING_CHOICE_SET)
+		describe_choice_set(setting->choices, text);
 	else
 		snprintf(text, SETTING_EXPECTATION_SIZE, "%s", by_type[setting->type]);
 }

@@ -18,6 +18,11 @@ const char *const schema_strategy_names[] = {
 	"UNDEFINED", "ALWAYS_INCOMPATIBLE", "ALWAYS_COMPATIBLE",  "BACKWARD",        "FORWARD",
 	"FULL",      "BACKWARD_TRANSITIVE", "FORWARD_TRANSITIVE", "FULL_TRANSITIVE", NULL,
 };
+const char *const subscription_type_names[] = { "Exclusive", "Shared", "Failover", "Key_Shared",
+						NULL };
+const char *const split_algorithm_names[] = { "range_equally_divide", "topic_count_equally_divide",
+					      "specified_positions_divide",
+					      "flow_or_qps_equally_divide", NULL };
 
 uint32_t settings_partition_limit(const struct settings *settings)
 {

@@ -1,4 +1,7 @@
-/* The broker's settings once they are read and checked. Plain data, which any thread may read. */
+/*
+ * The broker's settings once they are read and checked. Plain data. Those that need a restart
+ * (setting_table.h) any thread may read; the control thread rewrites the others as it runs.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -60,6 +63,12 @@ enum {
 	DELETE_WHEN_NO_SUBSCRIPTIONS,
 	DELETE_WHEN_CAUGHT_UP,
 };
+enum split_algorithm {
+	SPLIT_BY_RANGE,
+	SPLIT_BY_TOPIC_COUNT,
+	SPLIT_AT_POSITIONS,
+	SPLIT_BY_FLOW,
+};
 enum schema_strategy {
 	STRATEGY_UNDEFINED, /* Leaves it to the level above, so it is never in force. */
 	STRATEGY_ALWAYS_INCOMPATIBLE,
@@ -75,6 +84,7 @@ enum schema_strategy {
 /* Pulsar's spelling of each choice that a policy can also make. Each list ends with NULL. */
 extern const char *const topic_type_names[],
 	*const quota_policy_names[], *const inactive_mode_names[], *const schema_strategy_names[];
+extern const char *const subscription_type_names[], *const split_algorithm_names[];
 
 /* setting_table.c has each field's key and meaning. What is unset is zero or empty. */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is one, grouped by subject. */
@@ -96,6 +106,13 @@ struct settings {
 	uint32_t poll_mode;
 	uint32_t namespace_bundles;
 
+	bool balancer_enabled, balancer_moves, balancer_splits, balancer_moves_halves;
+	uint32_t balancer_max_bundles;
+	uint32_t balancer_busy_percent;
+	uint32_t balancer_sample_ms;
+	uint32_t balancer_pause_minutes, balancer_grace_minutes;
+	uint32_t split_algorithm;
+
 	char dpdk_device[SETTING_TEXT_SIZE];
 	struct ipv4_setting dpdk_address;
 	struct ipv4_setting dpdk_gateway;
@@ -106,6 +123,7 @@ struct settings {
 	uint32_t default_partitions;
 	bool auto_create_subscriptions;
 	uint32_t max_partitions;
+	bool force_deletes_namespaces, force_deletes_tenants;
 
 	uint32_t keep_alive_seconds;
 	uint32_t max_connections;
@@ -113,6 +131,18 @@ struct settings {
 	uint32_t max_pending_sends_per_connection;
 	uint32_t max_unacked_per_consumer;
 	uint32_t max_unacked_per_subscription;
+
+	uint32_t max_topics_per_namespace;
+	uint32_t max_producers_per_topic;
+	uint32_t max_consumers_per_topic, max_consumers_per_subscription;
+	uint32_t max_subscriptions_per_topic;
+	uint32_t subscription_types;
+	int64_t publish_rate_messages, publish_rate_bytes;
+	int64_t dispatch_rate_messages, dispatch_rate_bytes;
+	bool dispatch_rate_is_relative;
+	int64_t subscription_rate_messages, subscription_rate_bytes;
+	int64_t subscribe_rate;
+	uint32_t subscribe_period_seconds;
 
 	bool keeps_batch_index_acks;
 	uint32_t failover_delay_ms;
@@ -149,6 +179,10 @@ struct settings {
 	int64_t compaction_threshold_bytes;
 	bool compaction_keeps_keyless;
 	uint32_t idle_unload_seconds;
+	uint32_t max_idle_topics_per_shard;
+
+	bool exposes_topic_metrics;
+	uint32_t metrics_max_topics;
 
 	uint32_t publish_buffer_mib;
 	uint32_t reassembly_buffer_mib;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "conf/command_line.h"
+#include "conf/manual.h"
 #include "control/broker.h"
 #include "dataplane/base/logging.h"
 #include "dataplane/base/version.h"
@@ -40,6 +41,10 @@ int main(int argc, char **argv)
 		return fail(&failure, EXIT_BAD_SETTINGS);
 	if (line.action == ACTION_HELP) {
 		command_line_print_help(stdout);
+		return finish_printing();
+	}
+	if (line.action == ACTION_MARKDOWN) {
+		manual_print_tables(stdout);
 		return finish_printing();
 	}
 	if (line.action == ACTION_VERSION) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "conf/command_line.h"
+#include "conf/manual.h"
 #include "conf/properties.h"
 #include "conf/setting_value.h"
 
@@ -300,28 +301,20 @@ static void the_shipped_file_has_every_setting_at_its_default(void **state)
 
 static void the_manual_has_the_tables_rows(void **state)
 {
-	FILE *file = fopen("docs/configuration.md", "r");
-	char *manual = NULL, expected[SETTING_EXPECTATION_SIZE], row[512];
+	char *manual = NULL, *tables;
 	size_t size = 0;
+	FILE *file = fopen("docs/configuration.md", "r");
 
 	(void)state;
 	assert_non_null(file);
 	assert_true(getdelim(&manual, &size, '\0', file) > 0);
 	fclose(file);
-	for (size_t i = 0; i < setting_count; i++) {
-		const struct setting *setting = &setting_table[i];
-
-		setting_expectation(setting, expected);
-		snprintf(row, sizeof(row), "| `%s` | %s | %s | %s |\n", setting->key,
-			 setting->default_value ?: "unset", expected, setting->help);
-		if (!strstr(manual, row))
-			fail_msg("docs/configuration.md needs this row:\n%s", row);
-	}
-	for (size_t i = 0; i < refused_setting_count; i++) {
-		snprintf(row, sizeof(row), "`%s`", refused_setting_table[i].key);
-		if (!strstr(manual, row))
-			fail_msg("docs/configuration.md does not say that %s is refused", row);
-	}
+	file = open_memstream(&tables, &size);
+	manual_print_tables(file);
+	fclose(file);
+	if (!strstr(manual, tables))
+		fail_msg("docs/configuration.md is out of date: run scripts/settings-manual.sh");
+	free(tables);
 	free(manual);
 }
 
