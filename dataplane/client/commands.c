@@ -1,5 +1,7 @@
 #include "dataplane/client/commands.h"
 
+#include <stdio.h>
+
 #include "dataplane/base/version.h"
 #include "dataplane/client/connection.h"
 #include "dataplane/client/consuming.h"
@@ -39,6 +41,8 @@ static enum frame_result handle_connect(struct connection *connection, const Pb_
 
 	connection->has_connected = true;
 	connection->is_libpulsar_or_go = is_libpulsar_or_go(connect->client_version);
+	snprintf(connection->client_version, sizeof(connection->client_version), "%s",
+		 connect->client_version);
 	PB_SET(&features, partitioned_metadata_without_auto_creation, true);
 	PB_SET(&features, topic_watchers, config->offers_topic_watchers);
 	PB_SET(&features, topic_watcher_reconcile, config->offers_topic_watchers);

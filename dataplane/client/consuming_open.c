@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "dataplane/base/heap.h"
+#include "dataplane/client/client_facts.h"
 #include "dataplane/client/consuming.h"
 #include "dataplane/client/output.h"
 #include "dataplane/wire/key_hash.h"
@@ -113,6 +114,8 @@ enum frame_result consuming_open(struct connection *connection, const Pb__Subscr
 	struct failure failure;
 	enum server_error error = describe_consumer(request, &open, &failure);
 
+	client_facts_gather(&open.request.client, connection, request->consumer_id,
+			    request->metadata, request->n_metadata);
 	if (error == SERVER_OK && has_ranges(request)) {
 		open.request.extra_len =
 			(uint32_t)(request->key_shared->n_hash_ranges * sizeof(*ranges));

@@ -20,6 +20,17 @@
 
 #define TRANSACTIONS_REFUSAL "transactions are not supported"
 
+#define CLIENT_METADATA_BYTES 1024 /* Keys and values, with their NULs. */
+#define CLIENT_FACTS_TEXT_SIZE 1148
+
+/* Who a producer or a consumer is. */
+struct client_facts {
+	uint64_t id; /* The client's own for it. */
+	uint32_t text_len;
+	/* Each with its NUL: the address, the version, keys and their values, and an empty key. */
+	char text[CLIENT_FACTS_TEXT_SIZE];
+};
+
 /*
  * What starts the head of both opens. The tail is `extra_len` bytes that are the kind's own, the
  * topic's full name with its NUL, and `schema_len` bytes of the client's Schema message.
@@ -30,6 +41,7 @@ struct open_request {
 	bool reads_any_schema; /* A consumer with the AutoConsume type, which is not sent. */
 	uint32_t extra_len, schema_len;
 	char subscription[HANDLE_NAME_SIZE]; /* A producer's initial one, or empty. */
+	struct client_facts client;
 };
 
 #define NO_TOPIC_EPOCH UINT64_MAX

@@ -14,6 +14,7 @@
 #include "dataplane/topic/parts.h"
 #include "dataplane/topic/positioning.h"
 #include "dataplane/topic/room.h"
+#include "dataplane/topic/stats.h"
 #include "dataplane/topic/subscription.h"
 
 struct consumer *consumer_create(struct topics *topics, const struct open_consumer *request)
@@ -37,6 +38,7 @@ void consumer_free(struct consumer *consumer)
 	outlet_release(consumer->attachment.topics, consumer->outlet);
 	free(consumer->ranges);
 	free(consumer->sample);
+	free(consumer->client.text);
 	free(consumer);
 }
 
@@ -97,7 +99,8 @@ static void join(struct consumer *consumer, struct subscription *subscription,
 	if (!subscription->consumer_count++)
 		subscription_begin_use(subscription, request->type);
 	consumer->subscription = subscription;
-	consumer->connected_ms = consumer->attachment.topics->wall_ms;
+	subscription->stats.was_joined = true;
+	stats_identify(&consumer->client, &consumer->attachment);
 	/* The subscription's count is added when it is asked for. */
 	consumer->totals[MEASURE_EXPIRIES] = -subscription->expired_entries;
 	if (subscription->sharing) {
@@ -159,6 +162,7 @@ void consumer_detach(struct consumer *consumer)
 {
 	struct subscription *subscription = consumer->subscription;
 
+	stats_note_consumer_left(consumer);
 	positioning_abandon(subscription, consumer);
 	if (subscription->sharing)
 		leave_sharing(consumer);

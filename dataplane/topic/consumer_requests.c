@@ -10,6 +10,7 @@
 #include "dataplane/topic/held.h"
 #include "dataplane/topic/positioning.h"
 #include "dataplane/topic/room.h"
+#include "dataplane/topic/stats.h"
 #include "dataplane/topic/subscription.h"
 
 static void add_permits(struct consumer *consumer, const struct flow *flow)
@@ -17,6 +18,7 @@ static void add_permits(struct consumer *consumer, const struct flow *flow)
 	if (!consumer->subscription)
 		return;
 	consumer->permits = MIN(consumer->permits + flow->permits, INT64_MAX - UINT32_MAX);
+	consumer->consumption.last_flow_ms = consumer->attachment.topics->wall_ms;
 	room_wake(consumer);
 }
 
@@ -49,17 +51,19 @@ static void acknowledge(struct consumer *consumer, const struct acknowledge *req
 			const struct range *ranges, size_t count)
 {
 	struct subscription *subscription = consumer->subscription;
+	uint64_t acks = 0;
 
 	for (size_t i = 0; subscription && i < count; i++) {
 		if (!ack_applies(subscription, request->cumulative, ranges[i].end))
 			continue;
-		consumer->totals[MEASURE_ACKS] +=
-			request->cumulative ? 1 : ranges[i].end - ranges[i].first;
+		acks += request->cumulative ? 1 : ranges[i].end - ranges[i].first;
 		if (subscription->type == SUBSCRIPTION_KEY_SHARED && !request->wants_answer)
 			gathered_acks_add(subscription->sharing, ranges[i]);
 		else
 			acks_add(subscription, ranges[i]);
 	}
+	if (acks)
+		stats_count(&consumer->consumption.acks, consumer->attachment.topics, acks, 0);
 	if (request->wants_answer)
 		answer_ack(consumer, request->request_id);
 }

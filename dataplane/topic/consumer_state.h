@@ -16,6 +16,7 @@
 #include "dataplane/route/consumer_mail.h"
 #include "dataplane/topic/attachment_state.h"
 #include "dataplane/topic/compaction_state.h"
+#include "dataplane/topic/stats_state.h"
 #include "dataplane/topic/upkeep_state.h"
 
 #define NO_ENTRY UINT64_MAX
@@ -59,6 +60,7 @@ struct consumer {
 	struct line line;
 	uint64_t totals[MEASURE_COUNT];
 	uint64_t key_seed;
+	struct consumption consumption;
 
 	uint64_t member_ref;
 	struct cds_list_head in_subscription;
@@ -67,7 +69,7 @@ struct consumer {
 	bool knows_end_of_topic;
 	bool lost_batch_ack; /* Since its last answered acknowledgment. */
 	enum consumer_news known_role;
-	uint64_t connected_ms;
+	struct client_identity client;
 	struct rate_sample *sample; /* NULL until its stats are asked for. */
 	char name[];
 };
@@ -146,6 +148,7 @@ struct subscription {
 	struct alarm handover; /* Failover: runs until the new consumer becomes active. */
 	struct alarm linger;   /* Not durable: runs from a seek until a consumer is back. */
 	struct subscription_upkeep upkeep;
+	struct subscription_stats stats;
 	struct cds_list_head in_partition;
 	struct name_node by_name;
 	char name[];

@@ -18,10 +18,14 @@ static void measure_rates(struct consumer *consumer, double rates[MEASURE_COUNT]
 	struct rate_sample now = { .time_ms = consumer->attachment.topics->wall_ms };
 
 	memcpy(now.totals, consumer->totals, sizeof(now.totals));
+	now.totals[MEASURE_MESSAGES] += consumer->consumption.out.total.count;
+	now.totals[MEASURE_BYTES] += consumer->consumption.out.total.bytes;
+	now.totals[MEASURE_REDELIVERIES] += consumer->consumption.redeliveries.total.count;
+	now.totals[MEASURE_ACKS] += consumer->consumption.acks.total.count;
 	now.totals[MEASURE_EXPIRIES] += consumer->subscription->expired_entries;
 	if (!consumer->sample) {
 		consumer->sample = HEAP_NEW(struct rate_sample);
-		consumer->sample->time_ms = consumer->connected_ms;
+		consumer->sample->time_ms = consumer->client.connected_ms;
 	}
 
 	uint64_t elapsed_ms = MAX(now.time_ms - consumer->sample->time_ms, 1);
@@ -54,7 +58,7 @@ void consumer_stats_send(struct consumer *consumer, uint64_t request_id)
 		.backlog_entries = log ? range_set_count_absent(subscription->acked,
 								log->first_entry, log->durable_end)
 				       : 0,
-		.connected_ms = consumer->connected_ms,
+		.connected_ms = consumer->client.connected_ms,
 	};
 
 	measure_rates(consumer, stats.rates);

@@ -4,6 +4,7 @@
 #include "dataplane/topic/key_owners.h"
 #include "dataplane/topic/lines.h"
 #include "dataplane/topic/room.h"
+#include "dataplane/topic/stats.h"
 
 /* A longer range is searched by its pages, since most of it may never have been delivered. */
 #define SHORT_RANGE_ENTRIES 1024
@@ -110,7 +111,8 @@ void held_take_back(struct consumer *consumer, uint64_t entry_id, bool requested
 		lines_rescan_all(subscription, NO_ENTRY);
 	consumer->attachment.topics->counters.entries_redelivered++;
 	if (requested) {
-		consumer->totals[MEASURE_REDELIVERIES] += holding.messages;
+		stats_count(&consumer->consumption.redeliveries, consumer->attachment.topics,
+			    holding.messages, 0);
 		idmap_put(&subscription->redelivery_counts, entry_id,
 			  idmap_get(&subscription->redelivery_counts, entry_id) + 1);
 	}
