@@ -72,11 +72,16 @@ void call_reply_json(struct call *call, json_t *value)
 	call_reply_status(call, HTTP_OK, value);
 }
 
+void call_reply_buffer(struct call *call, const char *content_type, struct evbuffer *body)
+{
+	evbuffer_add_buffer(evhttp_request_get_output_buffer(call->request), body);
+	evbuffer_free(body);
+	reply(call, HTTP_OK, content_type);
+}
+
 void call_reply_json_text(struct call *call, struct evbuffer *text)
 {
-	evbuffer_add_buffer(evhttp_request_get_output_buffer(call->request), text);
-	evbuffer_free(text);
-	reply(call, HTTP_OK, JSON_TYPE);
+	call_reply_buffer(call, JSON_TYPE, text);
 }
 
 bool call_refuse(struct call *call, int status, const char *format, ...)
@@ -170,6 +175,13 @@ bool call_needs_namespace(struct call *call)
 	return call_bundles(call, &count) ||
 	       call_refuse(call, HTTP_NOTFOUND, "namespace %s does not exist",
 			   call->full_namespace);
+}
+
+bool call_needs_control_socket(struct call *call)
+{
+	return http_request_is_local(call->request) ||
+	       call_refuse(call, HTTP_FORBIDDEN,
+			   "that route is for operators, and is served on the control socket only");
 }
 
 const struct settings *call_settings(const struct call *call)

@@ -10,6 +10,7 @@
 
 /* Those that libevent has no name for. */
 #define HTTP_ACCEPTED 202
+#define HTTP_FORBIDDEN 403
 #define HTTP_NOT_ACCEPTABLE 406
 #define HTTP_CONFLICT 409
 #define HTTP_PRECONDITION_FAILED 412
@@ -38,6 +39,7 @@ bool call_read_target(struct call *call);
 bool call_read_body(struct call *call);
 bool call_read_flag(struct call *call, const char *parameter, bool *value);
 bool call_needs_namespace(struct call *call);
+bool call_needs_control_socket(struct call *call);
 
 /* Runs the route's handler, and then frees the body. */
 void call_hand_over(struct call *call, void (*handle)(struct call *call));
@@ -59,6 +61,7 @@ void call_reply_text(struct call *call, const char *text);
 /* These take what they are given. */
 void call_reply_json(struct call *call, json_t *value);
 void call_reply_status(struct call *call, int status, json_t *value);
+void call_reply_buffer(struct call *call, const char *content_type, struct evbuffer *body);
 void call_reply_json_text(struct call *call, struct evbuffer *text);
 
 /* With {"reason": ...}. Returns false. */

@@ -7,8 +7,10 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/listener.h>
-#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
 
 #include "dataplane/base/assert.h"
 #include "dataplane/base/clock.h"
@@ -21,6 +23,7 @@ struct connection {
 	uint64_t deadline_us;
 	size_t unfinished_bytes; /* Read, and not yet part of a complete request. */
 	bool is_cut_off;
+	bool is_with_handler; /* From a complete request until its reply has been sent. */
 };
 
 struct http_server {
@@ -83,9 +86,61 @@ static void bound_input(struct evbuffer *input, const struct evbuffer_cb_info *c
 	}
 }
 
+static void write_refusal(struct evbuffer *output, long status)
+{
+	char body[160];
+
+	if (status == HTTP_ENTITYTOOLARGE)
+		snprintf(body, sizeof(body), "{\"reason\":\"a body may have at most %zu bytes\"}",
+			 HTTP_MAX_BODY_BYTES);
+	else if (status == HTTP_NOTIMPLEMENTED)
+		snprintf(body, sizeof(body), "{\"reason\":\"that method is not supported\"}");
+	else
+		snprintf(body, sizeof(body),
+			 "{\"reason\":\"the request is malformed, or has more than %zu bytes "
+			 "before its body\"}",
+			 HTTP_MAX_HEADER_BYTES);
+	evbuffer_add_printf(output,
+			    "HTTP/1.1 %ld Refused\r\nContent-Type: application/json\r\n"
+			    "Connection: close\r\nContent-Length: %zu\r\n\r\n%s",
+			    status, strlen(body), body);
+}
+
+/*
+ * libevent refuses some requests by itself, with a page of HTML, and has no hook for that. The page
+ * is complete before any of it is sent, so it can still be exchanged.
+ */
+static void replace_error_page(struct evbuffer *output, const struct evbuffer_cb_info *change,
+			       void *context)
+{
+	static const char ending[] = "</HTML>\n";
+	const struct connection *connection = context;
+	char text[1024];
+
+	if (connection->is_with_handler || !change->n_added ||
+	    evbuffer_get_length(output) >= sizeof(text))
+		return;
+	/* A socket's output is frozen at the front, except while it is being written. */
+	evbuffer_unfreeze(output, true);
+
+	ev_ssize_t len = evbuffer_copyout(output, text, sizeof(text) - 1);
+
+	text[MAX(len, 0)] = '\0';
+	if (strstr(text, ending)) {
+		const char *title = strstr(text, "<TITLE>");
+
+		evbuffer_drain(output, (size_t)len);
+		write_refusal(output, title ? strtol(title + strlen("<TITLE>"), NULL, 10)
+					    : HTTP_BADREQUEST);
+	}
+	evbuffer_freeze(output, true);
+}
+
 static void forget(struct connection *connection)
 {
 	evbuffer_remove_cb(bufferevent_get_input(connection->buffers), bound_input, connection);
+	evbuffer_remove_cb(bufferevent_get_output(connection->buffers), replace_error_page,
+			   connection);
 	bufferevent_decref(connection->buffers);
 	set_unfinished(connection, 0);
 	free(connection);
@@ -132,6 +187,7 @@ static struct bufferevent *admit(struct event_base *events, void *context)
 					   .buffers = buffers,
 					   .deadline_us = new_deadline_us() };
 	evbuffer_add_cb(bufferevent_get_input(buffers), bound_input, connection);
+	evbuffer_add_cb(bufferevent_get_output(buffers), replace_error_page, connection);
 	bufferevent_incref(buffers);
 	server->connections[server->connection_count++] = connection;
 	if (server->connection_count == HTTP_MAX_CONNECTIONS)
@@ -147,6 +203,12 @@ static void pause_accepting(struct evconnlistener *listener, void *http)
 	evconnlistener_disable(listener);
 }
 
+static void note_reply_sent(struct evhttp_request *request, void *connection)
+{
+	(void)request;
+	((struct connection *)connection)->is_with_handler = false;
+}
+
 static void take_request(struct evhttp_request *request, void *context)
 {
 	struct http_server *server = context;
@@ -158,6 +220,8 @@ static void take_request(struct evhttp_request *request, void *context)
 
 		if (connection->buffers != buffers)
 			continue;
+		connection->is_with_handler = true;
+		evhttp_request_set_on_complete_cb(request, note_reply_sent, connection);
 		connection->deadline_us = new_deadline_us();
 		set_unfinished(connection, evbuffer_get_length(bufferevent_get_input(buffers)));
 	}
@@ -199,4 +263,15 @@ void http_server_destroy(struct http_server *server)
 	sweep_connections(server);
 	event_free(server->sweeper);
 	free(server);
+}
+
+bool http_request_is_local(struct evhttp_request *request)
+{
+	struct evhttp_connection *connection = evhttp_request_get_connection(request);
+	int domain;
+
+	return connection &&
+	       !getsockopt(bufferevent_getfd(evhttp_connection_get_bufferevent(connection)),
+			   SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){ sizeof(domain) }) &&
+	       domain == AF_UNIX;
 }

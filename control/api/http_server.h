@@ -3,6 +3,7 @@
 
 #include <event2/event.h>
 #include <event2/http.h>
+#include <stdbool.h>
 
 #include "dataplane/base/macros.h"
 
@@ -27,3 +28,6 @@ void http_server_start(struct http_server *server, http_handler_fn *handler, voi
 
 /* Every request has had its reply. */
 void http_server_destroy(struct http_server *server);
+
+/* Whether it came over a Unix socket. False once its client has gone. */
+bool http_request_is_local(struct evhttp_request *request);

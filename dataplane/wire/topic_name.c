@@ -9,6 +9,7 @@
 #define PERSISTENT_SCHEME "persistent://"
 #define NON_PERSISTENT_SCHEME "non-persistent://"
 #define DEFAULT_NAMESPACE "public/default/"
+#define REPLICATOR_PREFIX "pulsar.repl"
 
 static bool starts_with(const char *text, const char *prefix)
 {
@@ -19,6 +20,19 @@ static bool starts_with(const char *text, const char *prefix)
 static bool is_dot_segment(const char *text, size_t len)
 {
 	return len <= 2 && strspn(text, ".") >= len;
+}
+
+static bool is_blank(const char *text)
+{
+	return !text[strspn(text, " ")];
+}
+
+const char *subscription_name_fault(const char *name)
+{
+	if (is_blank(name) || starts_with(name, REPLICATOR_PREFIX))
+		return "a subscription name may not be blank or start with " REPLICATOR_PREFIX;
+	return is_dot_segment(name, strlen(name)) ? "a subscription may not be named '.' or '..'"
+						  : NULL;
 }
 
 bool name_part_is_valid(const char *text, size_t len)

@@ -37,6 +37,9 @@ int topic_name_parse_bytes(struct topic_name *name, const char *bytes, size_t le
 /* `base` is not itself a partition. */
 void topic_name_of_partition(struct topic_name *name, const struct topic_name *base, int32_t index);
 
+/* Beyond being text. NULL if a subscription may be so named; otherwise why not. */
+const char *subscription_name_fault(const char *name);
+
 /* A tenant, a cluster or a namespace's own part. */
 bool name_part_is_valid(const char *text, size_t len);
 

@@ -1,6 +1,7 @@
 """The HTTP API."""
 
-import re
+import http.client
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -252,20 +253,23 @@ def connect_web(broker):
 
 
 @pytest.mark.parametrize(
-    ("request_bytes", "status"),
+    ("request_bytes", "status", "cause"),
     [
-        (b"PUT /admin/v2/tenants/big HTTP/1.1\r\nContent-Length: 1048577\r\n\r\n", 413),
-        (b"GET / HTTP/1.1\r\nLong: " + b"x" * 16384, 400),
-        (b"not HTTP\r\n\r\n", 400),
+        (b"PUT /admin/v2/tenants/big HTTP/1.1\r\nContent-Length: 1048577\r\n\r\n", 413, "1048576"),
+        (b"GET / HTTP/1.1\r\nLong: " + b"x" * 16384, 400, "16384"),
+        (b"not HTTP\r\n\r\n", 400, "malformed"),
+        (b"PATCH /admin/v2/tenants/t HTTP/1.1\r\n\r\n", 501, "method"),
     ],
-    ids=["body", "headers", "garbage"],
+    ids=["body", "headers", "garbage", "method"],
 )
-def test_oversized_and_malformed_requests_are_refused(broker, request_bytes, status):
+def test_oversized_and_malformed_requests_are_refused(broker, request_bytes, status, cause):
     # Several in a row, as each may get the descriptor of the one before.
     for _ in range(20):
         with connect_web(broker) as connection:
             connection.sendall(request_bytes)
-            assert re.match(rb"HTTP/1\.[01] %d " % status, connection.recv(100))
+            reply = http.client.HTTPResponse(connection)
+            reply.begin()
+            assert (reply.status, cause in json.load(reply)["reason"]) == (status, True)
         assert broker.http("GET", ADMIN + "brokers/health").text == "ok"
 
 
