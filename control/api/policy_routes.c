@@ -27,6 +27,18 @@ static const struct policy_route namespace_routes[POLICY_COUNT] = {
 	[POLICY_SCHEMA_STRATEGY] = { .name = "schemaCompatibilityStrategy", .is_set_by_put = true },
 	[POLICY_SCHEMA_AUTO_UPDATE] = { .name = "isAllowAutoUpdateSchema" },
 	[POLICY_SCHEMA_ENFORCED] = { .name = "schemaValidationEnforced" },
+	[POLICY_PUBLISH_RATE] = { .name = "publishRate" },
+	[POLICY_DISPATCH_RATE] = { .name = "dispatchRate" },
+	[POLICY_SUBSCRIPTION_RATE] = { .name = "subscriptionDispatchRate" },
+	[POLICY_SUBSCRIBE_RATE] = { .name = "subscribeRate" },
+	[POLICY_MAX_PRODUCERS] = { .name = "maxProducersPerTopic" },
+	[POLICY_MAX_CONSUMERS] = { .name = "maxConsumersPerTopic" },
+	[POLICY_MAX_CONSUMERS_PER_SUBSCRIPTION] = { .name = "maxConsumersPerSubscription" },
+	[POLICY_MAX_SUBSCRIPTIONS] = { .name = "maxSubscriptionsPerTopic" },
+	[POLICY_MAX_TOPICS] = { .name = "maxTopicsPerNamespace" },
+	[POLICY_SUBSCRIPTION_TYPES] = { .name = "subscriptionTypesEnabled" },
+	[POLICY_ENCRYPTION_REQUIRED] = { .name = "encryptionRequired" },
+	[POLICY_PERSISTENCE] = { .name = "persistence" },
 };
 
 static const struct policy_route topic_routes[POLICY_COUNT] = {
@@ -44,6 +56,17 @@ static const struct policy_route topic_routes[POLICY_COUNT] = {
 	[POLICY_AUTO_SUBSCRIPTIONS] = { .name = "autoSubscriptionCreation" },
 	[POLICY_SCHEMA_STRATEGY] = { .name = "schemaCompatibilityStrategy", .is_set_by_put = true },
 	[POLICY_SCHEMA_ENFORCED] = { .name = "schemaValidationEnforced" },
+	[POLICY_PUBLISH_RATE] = { .name = "publishRate" },
+	[POLICY_DISPATCH_RATE] = { .name = "dispatchRate" },
+	[POLICY_SUBSCRIPTION_RATE] = { .name = "subscriptionDispatchRate" },
+	[POLICY_SUBSCRIBE_RATE] = { .name = "subscribeRate" },
+	[POLICY_MAX_PRODUCERS] = { .name = "maxProducers" },
+	[POLICY_MAX_CONSUMERS] = { .name = "maxConsumers" },
+	[POLICY_MAX_CONSUMERS_PER_SUBSCRIPTION] = { .name = "maxConsumersPerSubscription" },
+	[POLICY_MAX_SUBSCRIPTIONS] = { .name = "maxSubscriptionsPerTopic" },
+	[POLICY_MAX_MESSAGE_SIZE] = { .name = "maxMessageSize" },
+	[POLICY_SUBSCRIPTION_TYPES] = { .name = "subscriptionTypesEnabled" },
+	[POLICY_PERSISTENCE] = { .name = "persistence" },
 };
 
 static bool is_for_topic(const struct call *call)
@@ -90,6 +113,8 @@ struct policy_set call_namespace_policies(const struct call *call)
 		{ POLICY_SCHEMA_AUTO_UPDATE,
 		  { true, .only = call_settings(call)->auto_updates_schemas } },
 		{ POLICY_SCHEMA_ENFORCED, { true, .only = false } },
+		{ POLICY_ENCRYPTION_REQUIRED, { true, .only = false } },
+		{ POLICY_SUBSCRIPTION_TYPES, { true, .only = 0 } },
 	};
 	struct policy_set set;
 
@@ -99,6 +124,56 @@ struct policy_set call_namespace_policies(const struct call *call)
 		if (!set.values[unless_set[i].id].is_set)
 			set.values[unless_set[i].id] = unless_set[i].value;
 	return set;
+}
+
+json_t *call_encode_namespace_policies(const struct call *call)
+{
+	struct policy_set shown = call_namespace_policies(call);
+	json_t *object = policy_set_encode(&shown);
+
+	for (enum policy_id id = 0; id < POLICY_COUNT; id++) {
+		const char *key = policy_kinds[id].key;
+
+		if (policy_kinds[id].is_by_cluster)
+			json_object_set_new(object, key,
+					    json_pack("{s:O*}", call_settings(call)->cluster_name,
+						      json_object_get(object, key)));
+	}
+	return object;
+}
+
+/* Puts this cluster's value in the place of the map that has it. */
+static int take_from_cluster_map(json_t *object, const char *key, const char *cluster,
+				 struct failure *failure)
+{
+	json_t *map = json_object_get(object, key), *own = json_object_get(map, cluster);
+
+	if (!map || json_is_null(map))
+		return 0;
+	if (!json_is_object(map))
+		return failure_set(failure, -EINVAL, "%s: the value must be a JSON object", key);
+	if (json_object_size(map) > (own != NULL))
+		return failure_set(failure, -ERANGE,
+				   "%s: it goes by cluster, and the only cluster is %s", key,
+				   cluster);
+	json_object_set(object, key, own ?: json_null());
+	return 0;
+}
+
+int call_decode_namespace_policies(const struct call *call, struct policy_set *set,
+				   struct failure *failure)
+{
+	json_t *object = json_copy(call->body);
+	int err = 0;
+
+	json_object_del(object, policy_kinds[POLICY_MAX_MESSAGE_SIZE].key);
+	for (enum policy_id id = 0; !err && id < POLICY_COUNT; id++)
+		if (policy_kinds[id].is_by_cluster)
+			err = take_from_cluster_map(object, policy_kinds[id].key,
+						    call_settings(call)->cluster_name, failure);
+	err = err ?: policy_set_decode(object, set, failure);
+	json_decref(object);
+	return err;
 }
 
 static bool asks_for_quota_map(const struct call *call)
@@ -133,6 +208,8 @@ static void reply_value(struct call *call, const struct policy_set *levels, size
 		call_reply_json(call, json_object());
 	else if (id == POLICY_SCHEMA_ENFORCED)
 		call_reply_json(call, json_false());
+	else if (id == POLICY_MAX_TOPICS)
+		call_reply_json(call, json_integer(0));
 	else
 		call_reply_no_content(call);
 }
@@ -257,6 +334,31 @@ static void route_change_policy(struct call *call)
 	else
 		policy_change_namespace(changes, call->full_namespace, &change, reply_changed,
 					call);
+}
+
+static void list_scope(const char *scope, const struct policy_route *routes,
+		       void (*add)(void *, enum evhttp_cmd_type, const char *), void *context)
+{
+	char pattern[128];
+
+	for (enum policy_id id = 0; id < POLICY_COUNT; id++) {
+		if (!routes[id].name)
+			continue;
+		snprintf(pattern, sizeof(pattern), "%s/%s", scope, routes[id].name);
+		add(context, routes[id].is_set_by_put ? EVHTTP_REQ_PUT : EVHTTP_REQ_POST, pattern);
+		add(context, EVHTTP_REQ_DELETE, pattern);
+		if (id == POLICY_SIZE_QUOTA)
+			snprintf(pattern, sizeof(pattern), "%s/backlogQuotaMap", scope);
+		add(context, EVHTTP_REQ_GET, pattern);
+	}
+}
+
+void policy_routes_list(void (*add)(void *context, enum evhttp_cmd_type method,
+				    const char *pattern),
+			void *context)
+{
+	list_scope("admin/v2/namespaces/" ROUTE_NAMESPACE, namespace_routes, add, context);
+	list_scope("admin/v2/" ROUTE_TOPIC, topic_routes, add, context);
 }
 
 #define OF_NAMESPACE "admin/v2/namespaces/" ROUTE_NAMESPACE "/{argument}"

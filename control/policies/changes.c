@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "control/topics/topic_walk.h"
+#include "control/policies/spread.h"
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 #include "dataplane/base/logging.h"
@@ -18,7 +18,14 @@ struct change {
 
 	/* For a namespace. */
 	struct cds_list_head in_queue;
-	struct topic_walk walk;
+	struct policy_spread spread;
+};
+
+struct defaults_change {
+	struct policy_changes *all;
+	struct policy_spread spread;
+	completion_fn *done;
+	void *context;
 };
 
 struct policy_changes {
@@ -69,47 +76,23 @@ static void announce(struct change *change)
 		finish_announced(change, 0, NULL);
 }
 
-static void finish_push(void *context, const struct topic_result *result)
+static void finish_spread(struct policy_spread *spread, const char *failure)
 {
-	struct change *change = context;
+	struct change *change = CONTAINER_OF(spread, struct change, spread);
 
-	/* A topic may have been deleted since the walk saw it. */
-	change->is_incomplete |= result->status != TOPIC_OK && result->status != TOPIC_NOT_FOUND;
-	topic_walk_release(&change->walk);
-}
-
-/* The walk's copy of the record could be older than a change to the topic's own policies. */
-static int push_to_topic(struct topic_walk *walk, const struct topic_name *name,
-			 const struct topic_record *record, struct failure *failure)
-{
-	struct change *change = CONTAINER_OF(walk, struct change, walk);
-	struct control_plane *plane = change->all->plane;
-
-	(void)record;
-	if (plane->draining)
-		return failure_set(failure, -ECANCELED,
-				   "the broker shut down before every topic had them");
-	topic_walk_hold(walk);
-	registry_submit(plane->registry, name,
-			&(struct topic_request){ .verb = TOPIC_PUSH_POLICIES }, finish_push,
-			change);
-	return 0;
-}
-
-static void finish_walk(struct topic_walk *walk, int err, const char *cause)
-{
-	struct change *change = CONTAINER_OF(walk, struct change, walk);
-
-	if (err)
-		note_failure(change, cause);
+	if (failure)
+		note_failure(change, failure);
 	announce(change);
 }
 
-/* A topic that the walk misses was created later, and so is resolved under the new policies. */
-static void start_walk(void *context, int err, const char *cause)
+static void start_spread(void *context, int err, const char *cause)
 {
 	struct change *change = context;
 
+	if (err == -ENOENT) {
+		finish(change, TOPIC_NOT_FOUND, "the namespace does not exist");
+		return;
+	}
 	if (err) {
 		note_failure(change, cause);
 		finish(change, TOPIC_STORE_FAILED,
@@ -120,12 +103,9 @@ static void start_walk(void *context, int err, const char *cause)
 		announce(change);
 		return;
 	}
-	change->walk = (struct topic_walk){ .persistent = true,
-					    .non_persistent = true,
-					    .namespace = change->scope,
-					    .visit = push_to_topic,
-					    .done = finish_walk };
-	topic_walk_start(&change->walk, change->all->plane->config.store);
+	change->spread =
+		(struct policy_spread){ .namespace = change->scope, .done = finish_spread };
+	policy_spread_start(&change->spread, change->all->plane);
 }
 
 static void store_in_namespace(struct change *change)
@@ -146,7 +126,8 @@ static void store_in_namespace(struct change *change)
 	if (conflict)
 		finish(change, TOPIC_NOT_ALLOWED, conflict);
 	else
-		namespaces_set_policies(plane->namespaces, change->scope, own, start_walk, change);
+		namespaces_set_policies(plane->namespaces, change->scope, own, start_spread,
+					change);
 }
 
 static bool may_run(const struct policy_changes *all, const struct change *change)
@@ -219,6 +200,26 @@ void policy_change_topic(struct policy_changes *changes, const struct topic_name
 	registry_submit(changes->plane->registry, topic, &request, take_topic_result, opened);
 }
 
+static void finish_defaults(struct policy_spread *spread, const char *failure)
+{
+	struct defaults_change *change = CONTAINER_OF(spread, struct defaults_change, spread);
+
+	change->all->count--;
+	change->done(change->context, failure ? -EIO : 0, failure);
+	free(change);
+}
+
+void policy_defaults_changed(struct policy_changes *changes, completion_fn *done, void *context)
+{
+	struct defaults_change *change = HEAP_NEW(struct defaults_change);
+
+	*change = (struct defaults_change){
+		changes, { .namespace = "", .done = finish_defaults }, done, context
+	};
+	changes->count++;
+	policy_spread_start(&change->spread, changes->plane);
+}
+
 struct policy_changes *policy_changes_create(struct control_plane *plane)
 {
 	struct policy_changes *changes = HEAP_NEW(struct policy_changes);
@@ -227,6 +228,7 @@ struct policy_changes *policy_changes_create(struct control_plane *plane)
 	changes->plane = plane;
 	CDS_INIT_LIST_HEAD(&changes->waiting);
 	CDS_INIT_LIST_HEAD(&changes->running);
+	control_loop_on_mail(plane->config.loop, MAIL_LOADED_LISTED, policy_spread_take_page, NULL);
 	control_loop_add_source(plane->config.loop, &changes->source);
 	return changes;
 }

@@ -25,3 +25,9 @@ void policy_change_namespace(struct policy_changes *changes, const char *namespa
 			     void *context);
 void policy_change_topic(struct policy_changes *changes, const struct topic_name *topic,
 			 const struct policy_change *change, topic_done_fn *done, void *context);
+
+/*
+ * A setting that is a policy's default has changed: gives every loaded partition those now in
+ * force. The services are not told. done() may run within the call.
+ */
+void policy_defaults_changed(struct policy_changes *changes, completion_fn *done, void *context);

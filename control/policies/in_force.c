@@ -4,6 +4,7 @@
 
 #define SECOND_MS UINT64_C(1000)
 #define MINUTE_MS (60 * SECOND_MS)
+#define ALL_SUBSCRIPTION_TYPES 0xf
 
 void policy_levels_init(struct policy_levels *levels, const struct settings *settings)
 {
@@ -33,6 +34,24 @@ void policy_levels_init(struct policy_levels *levels, const struct settings *set
 		[POLICY_SCHEMA_STRATEGY] = { settings->schema_strategy ?: STRATEGY_FULL },
 		[POLICY_SCHEMA_AUTO_UPDATE] = { settings->auto_updates_schemas },
 		[POLICY_SCHEMA_ENFORCED] = { settings->enforces_schemas },
+		[POLICY_PUBLISH_RATE] = { settings->publish_rate_messages,
+					  settings->publish_rate_bytes },
+		[POLICY_DISPATCH_RATE] = { settings->dispatch_rate_messages,
+					   settings->dispatch_rate_bytes, 1,
+					   settings->dispatch_rate_is_relative },
+		[POLICY_SUBSCRIPTION_RATE] = { settings->subscription_rate_messages,
+					       settings->subscription_rate_bytes, 1 },
+		[POLICY_SUBSCRIBE_RATE] = { settings->subscribe_rate,
+					    settings->subscribe_period_seconds },
+		[POLICY_MAX_PRODUCERS] = { settings->max_producers_per_topic },
+		[POLICY_MAX_CONSUMERS] = { settings->max_consumers_per_topic },
+		[POLICY_MAX_CONSUMERS_PER_SUBSCRIPTION] = { settings->max_consumers_per_subscription },
+		[POLICY_MAX_SUBSCRIPTIONS] = { settings->max_subscriptions_per_topic },
+		[POLICY_MAX_TOPICS] = { settings->max_topics_per_namespace },
+		[POLICY_MAX_MESSAGE_SIZE] = { settings->max_message_bytes },
+		[POLICY_SUBSCRIPTION_TYPES] = { settings->subscription_types
+							?: ALL_SUBSCRIPTION_TYPES },
+		[POLICY_PERSISTENCE] = { 1, 1, 1 }, /* One copy, on the local disk. */
 	};
 
 	*levels = (struct policy_levels){ 0 };
@@ -87,6 +106,9 @@ const char *policy_conflict(const struct policy_levels *levels, enum policy_leve
 		return "retention must exceed the backlog quota";
 	if ((id == POLICY_SIZE_QUOTA || id == POLICY_AGE_QUOTA) && outgrows_at(levels, level, id))
 		return "the backlog quota must be below the retention limits";
+	if (id == POLICY_MAX_MESSAGE_SIZE &&
+	    levels->at[level].values[id].only > levels->at[LEVEL_BROKER].values[id].only)
+		return "a topic's maxMessageSize must be at most the broker's";
 	return NULL;
 }
 
@@ -134,6 +156,39 @@ static uint64_t applied(const struct policy_levels *levels, enum policy_id id)
 	return (uint64_t)policy_applied(levels, id)->only;
 }
 
+static struct rate_limit rate_of(const struct policy_levels *levels, enum policy_id id)
+{
+	const struct policy_value *value = policy_applied(levels, id);
+
+	return (struct rate_limit){ .messages = (uint32_t)MAX(value->rate.messages, 0),
+				    .bytes = (uint64_t)MAX(value->rate.bytes, 0),
+				    .period_seconds = (uint32_t)MAX(value->rate.period_seconds, 1),
+				    .is_relative = value->rate.is_relative != 0 };
+}
+
+static void resolve_limits(const struct policy_levels *levels, struct topic_policy *policy)
+{
+	const struct policy_value *rate = policy_applied(levels, POLICY_SUBSCRIBE_RATE);
+	const struct policy_value *size = &levels->at[LEVEL_TOPIC].values[POLICY_MAX_MESSAGE_SIZE];
+
+	policy->publish_rate = rate_of(levels, POLICY_PUBLISH_RATE);
+	policy->dispatch_rate = rate_of(levels, POLICY_DISPATCH_RATE);
+	policy->subscription_rate = rate_of(levels, POLICY_SUBSCRIPTION_RATE);
+	policy->subscribe_rate.messages = (uint32_t)MAX(rate->subscribes.count, 0);
+	policy->subscribe_rate.period_seconds = (uint32_t)MAX(rate->subscribes.period_seconds, 1);
+
+	policy->max_producers = (uint32_t)applied(levels, POLICY_MAX_PRODUCERS);
+	policy->max_consumers = (uint32_t)applied(levels, POLICY_MAX_CONSUMERS);
+	policy->max_consumers_per_subscription =
+		(uint32_t)applied(levels, POLICY_MAX_CONSUMERS_PER_SUBSCRIPTION);
+	policy->max_subscriptions = (uint32_t)applied(levels, POLICY_MAX_SUBSCRIPTIONS);
+	/* The connection's shard checks the broker's own limit. */
+	policy->max_entry_bytes = size->is_set ? (uint32_t)size->only : 0;
+	policy->barred_subscription_types =
+		ALL_SUBSCRIPTION_TYPES & ~applied(levels, POLICY_SUBSCRIPTION_TYPES);
+	policy->requires_encryption = applied(levels, POLICY_ENCRYPTION_REQUIRED);
+}
+
 static struct topic_policy resolve_for_shard(const struct policy_levels *levels,
 					     const struct settings *settings)
 {
@@ -160,6 +215,7 @@ static struct topic_policy resolve_for_shard(const struct policy_levels *levels,
 		.compaction_threshold_bytes = applied(levels, POLICY_COMPACTION_THRESHOLD),
 	};
 
+	resolve_limits(levels, &policy);
 	if (settings->checks_quotas)
 		resolve_quotas(levels, &policy);
 	return policy;
@@ -174,6 +230,7 @@ struct policies_in_force policies_resolve(const struct policy_levels *levels,
 		.auto_creation.allowed = topics->creation.allowed,
 		.schema_strategy = (enum schema_strategy)applied(levels, POLICY_SCHEMA_STRATEGY),
 		.auto_updates_schemas = applied(levels, POLICY_SCHEMA_AUTO_UPDATE),
+		.max_topics = (uint32_t)applied(levels, POLICY_MAX_TOPICS),
 	};
 
 	/* The limit may have been lowered since the policy was set. */

@@ -15,6 +15,7 @@ struct policies_in_force {
 	struct auto_creation auto_creation;
 	enum schema_strategy schema_strategy;
 	bool auto_updates_schemas;
+	uint32_t max_topics; /* In its namespace. 0: no limit. */
 };
 
 enum policy_level {

@@ -33,6 +33,37 @@ static int decode_choice(const struct policy_field *field, const char *name, con
 	return failure_set(failure, -EINVAL, "%s must be %s", name, expected);
 }
 
+static int decode_choices(const struct policy_field *field, const json_t *array, int64_t *bits,
+			  struct failure *failure)
+{
+	const json_t *json;
+	int64_t index;
+	size_t i;
+
+	if (!json_is_array(array))
+		return failure_set(failure, -EINVAL, "the value must be a JSON array");
+	*bits = 0;
+	json_array_foreach (array, i, json) {
+		int err = decode_choice(field, "each element", json, &index, failure);
+
+		if (err)
+			return err;
+		*bits |= INT64_C(1) << index;
+	}
+	return 0;
+}
+
+static int decode_real(const char *name, const json_t *json, int64_t *bits, struct failure *failure)
+{
+	/* The bits of -0.0 are FIELD_ABSENT. */
+	double real = json_number_value(json) == 0 ? 0 : json_number_value(json);
+
+	if (!json_is_number(json) || real < 0)
+		return failure_set(failure, -EINVAL, "%s must be a number, 0 or more", name);
+	memcpy(bits, &real, sizeof(*bits));
+	return 0;
+}
+
 static int decode_field(const struct policy_field *field, const json_t *json, int64_t *value,
 			struct failure *failure)
 {
@@ -40,6 +71,10 @@ static int decode_field(const struct policy_field *field, const json_t *json, in
 
 	if (field->type == FIELD_CHOICE)
 		return decode_choice(field, name, json, value, failure);
+	if (field->type == FIELD_CHOICES)
+		return decode_choices(field, json, value, failure);
+	if (field->type == FIELD_REAL)
+		return decode_real(name, json, value, failure);
 	if (field->type == FIELD_BOOLEAN) {
 		*value = json_is_true(json);
 		return json_is_boolean(json)
@@ -119,7 +154,7 @@ static bool is_known(const char *key, const char *member)
 
 bool policy_key_is_known(const char *key)
 {
-	return is_known(key, NULL);
+	return is_known(key, NULL) && strcmp(key, policy_kinds[POLICY_MAX_MESSAGE_SIZE].key) != 0;
 }
 
 static int check_map(const char *key, json_t *map, struct failure *failure)
@@ -166,8 +201,30 @@ int policy_set_decode(json_t *object, struct policy_set *set, struct failure *fa
 	return 0;
 }
 
+static json_t *encode_choices(const struct policy_field *field, int64_t bits)
+{
+	json_t *array = json_array();
+
+	for (unsigned i = 0; field->choices[i]; i++)
+		if (bits >> i & 1)
+			json_array_append_new(array, json_string(field->choices[i]));
+	return array;
+}
+
+static json_t *encode_real(int64_t bits)
+{
+	double real;
+
+	memcpy(&real, &bits, sizeof(real));
+	return json_real(real);
+}
+
 static json_t *encode_field(const struct policy_field *field, int64_t value)
 {
+	if (field->type == FIELD_CHOICES)
+		return encode_choices(field, value);
+	if (field->type == FIELD_REAL)
+		return encode_real(value);
 	if (field->type == FIELD_CHOICE)
 		return json_string(field->choices[value]);
 	return field->type == FIELD_BOOLEAN ? json_boolean(value) : json_integer(value);
@@ -186,7 +243,7 @@ json_t *policy_encode(enum policy_id id, const struct policy_value *value)
 
 		if (value->fields[i] == FIELD_ABSENT)
 			continue;
-		if (field->old_name)
+		if (field->old_name && !field->hides_old_name)
 			json_object_set_new(object, field->old_name,
 					    encode_field(field, value->fields[i]));
 		json_object_set_new(object, field->name, encode_field(field, value->fields[i]));

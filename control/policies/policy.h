@@ -22,13 +22,29 @@ enum policy_id {
 	POLICY_SCHEMA_STRATEGY,
 	POLICY_SCHEMA_AUTO_UPDATE,
 	POLICY_SCHEMA_ENFORCED,
+	POLICY_PUBLISH_RATE,
+	POLICY_DISPATCH_RATE,
+	POLICY_SUBSCRIPTION_RATE,
+	POLICY_SUBSCRIBE_RATE,
+	POLICY_MAX_PRODUCERS,
+	POLICY_MAX_CONSUMERS,
+	POLICY_MAX_CONSUMERS_PER_SUBSCRIPTION,
+	POLICY_MAX_SUBSCRIPTIONS,
+	POLICY_MAX_TOPICS,
+	POLICY_MAX_MESSAGE_SIZE,
+	POLICY_SUBSCRIPTION_TYPES,
+	POLICY_ENCRYPTION_REQUIRED,
+	POLICY_PERSISTENCE,
 	POLICY_COUNT,
 };
 
-#define POLICY_MAX_FIELDS 3
+#define POLICY_MAX_FIELDS 4
 #define FIELD_ABSENT INT64_MIN
 
-/* In Pulsar's units. A boolean is 0 or 1, and a choice is an index into its names. */
+/*
+ * In Pulsar's units. A boolean is 0 or 1, a choice is an index into its names, a set of choices has
+ * a bit for each, and a real number is the bits of a double.
+ */
 struct policy_value {
 	bool is_set;
 	union {
@@ -49,6 +65,15 @@ struct policy_value {
 		struct {
 			int64_t allowed, type, partitions;
 		} creation;
+		struct {
+			int64_t messages, bytes, period_seconds, is_relative;
+		} rate;
+		struct {
+			int64_t count, period_seconds;
+		} subscribes;
+		struct {
+			int64_t ensemble, write_quorum, ack_quorum;
+		} persistence;
 	};
 };
 
@@ -69,12 +94,15 @@ struct policy_field {
 		FIELD_NONE,
 		FIELD_BOOLEAN,
 		FIELD_NUMBER,
+		FIELD_REAL, /* Not negative. */
 		FIELD_CHOICE,
+		FIELD_CHOICES,
 	} type;
 	int64_t min, max;
 	const char *const *choices;
-	int64_t when_missing; /* 0, as in Java, or FIELD_ABSENT. */
+	int64_t when_missing; /* What Java would take, or FIELD_ABSENT. */
 	const char *old_name;
+	bool hides_old_name; /* It is read, but not written. */
 };
 
 struct policy_kind {
@@ -86,6 +114,8 @@ struct policy_kind {
 	int (*check)(struct policy_value *value, struct failure *failure);
 	bool bears_on_idle_topics; /* Those without clients, which may not be loaded. */
 	bool is_kept_from_shards;  /* The control plane looks it up for each request. */
+	/* In the API's policies object, though not in a record, it is under the cluster's name. */
+	bool is_by_cluster;
 };
 
 extern const struct policy_kind policy_kinds[POLICY_COUNT];
@@ -103,5 +133,5 @@ int policy_set_decode(json_t *object, struct policy_set *set, struct failure *fa
 json_t *policy_encode(enum policy_id id, const struct policy_value *value);
 json_t *policy_set_encode(const struct policy_set *set);
 
-/* Is it the `key` of a policy? */
+/* Is it the `key` of a policy that a namespace can have? */
 bool policy_key_is_known(const char *key);

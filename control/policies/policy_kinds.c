@@ -15,6 +15,26 @@
 			{ CHOICE("policy", quota_policy_names), MAY_BE_ABSENT },            \
 	}
 
+/* Any amount below 1 sets no limit. */
+#define AMOUNT(name_, max_) NUMBER(name_, -(max_), max_), .when_missing = -1
+#define PERIOD(seconds) NUMBER("ratePeriodInSecond", 0, INT32_MAX), .when_missing = (seconds)
+#define COUNT_FIELD                                \
+	{                                          \
+		{                                  \
+			NUMBER(NULL, 0, INT32_MAX) \
+		}                                  \
+	}
+
+#define DISPATCH_RATE_FIELDS                                                                  \
+	{                                                                                     \
+		{ AMOUNT("dispatchThrottlingRateInMsg", INT32_MAX) },                         \
+			{ AMOUNT("dispatchThrottlingRateInByte", INT64_MAX) }, { PERIOD(1) }, \
+			{ BOOLEAN("relativeToPublishRate") },                                 \
+	}
+
+/* Pulsar's default for managedLedgerMaxEnsembleSize. */
+#define MAX_ENSEMBLE 5
+
 static int check_retention(struct policy_value *value, struct failure *failure)
 {
 	if (value->retention.minutes < -1 || value->retention.mib < -1)
@@ -82,6 +102,26 @@ static int check_strategy(struct policy_value *value, struct failure *failure)
 	return 0;
 }
 
+static int check_subscription_types(struct policy_value *value, struct failure *failure)
+{
+	(void)failure;
+	value->is_set = value->only != 0;
+	return 0;
+}
+
+static int check_persistence(struct policy_value *value, struct failure *failure)
+{
+	if (value->persistence.ack_quorum < 1 ||
+	    value->persistence.write_quorum < value->persistence.ack_quorum ||
+	    value->persistence.ensemble < value->persistence.write_quorum ||
+	    value->persistence.ensemble > MAX_ENSEMBLE)
+		return failure_set(failure, -EINVAL,
+				   "persistence needs 1 <= bookkeeperAckQuorum <= "
+				   "bookkeeperWriteQuorum <= bookkeeperEnsemble <= %d",
+				   MAX_ENSEMBLE);
+	return 0;
+}
+
 const struct policy_kind policy_kinds[POLICY_COUNT] = {
 	[POLICY_RETENTION] = { .key = "retention_policies",
 			       .fields = { { NUMBER("retentionTimeInMinutes", INT32_MIN,
@@ -124,7 +164,10 @@ const struct policy_kind policy_kinds[POLICY_COUNT] = {
 				      .fields = { { NUMBER("tickTime", 0, INT64_MAX) },
 						  { BOOLEAN("active") },
 						  { NUMBER("maxDeliveryDelayInMillis", 0,
-							   INT64_MAX) } } },
+							   INT64_MAX),
+						    .old_name = "maxDelayInMillis", /* Go's admin
+										       client. */
+						    .hides_old_name = true } } },
 	[POLICY_UNACKED_PER_CONSUMER] = { .key = "max_unacked_messages_per_consumer",
 					  .fields = { { NUMBER(NULL, 0, INT32_MAX) } } },
 	[POLICY_UNACKED_PER_SUBSCRIPTION] = { .key = "max_unacked_messages_per_subscription",
@@ -149,4 +192,48 @@ const struct policy_kind policy_kinds[POLICY_COUNT] = {
 					.is_kept_from_shards = true },
 	[POLICY_SCHEMA_ENFORCED] = { .key = "schema_validation_enforced",
 				     .fields = { { BOOLEAN(NULL) } } },
+	[POLICY_PUBLISH_RATE] = { .key = "publishMaxMessageRate",
+				  .fields = { { AMOUNT("publishThrottlingRateInMsg", INT32_MAX) },
+					      { AMOUNT("publishThrottlingRateInByte",
+						       INT64_MAX) } },
+				  .is_by_cluster = true },
+	[POLICY_DISPATCH_RATE] = { .key = "topicDispatchRate",
+				   .fields = DISPATCH_RATE_FIELDS,
+				   .is_by_cluster = true },
+	[POLICY_SUBSCRIPTION_RATE] = { .key = "subscriptionDispatchRate",
+				       .fields = DISPATCH_RATE_FIELDS,
+				       .is_by_cluster = true },
+	[POLICY_SUBSCRIBE_RATE] = { .key = "clusterSubscribeRate",
+				    .fields = { { AMOUNT("subscribeThrottlingRatePerConsumer",
+							 INT32_MAX) },
+						{ PERIOD(30) } },
+				    .is_by_cluster = true },
+	[POLICY_MAX_PRODUCERS] = { .key = "max_producers_per_topic", .fields = COUNT_FIELD },
+	[POLICY_MAX_CONSUMERS] = { .key = "max_consumers_per_topic", .fields = COUNT_FIELD },
+	[POLICY_MAX_CONSUMERS_PER_SUBSCRIPTION] = { .key = "max_consumers_per_subscription",
+						    .fields = COUNT_FIELD },
+	[POLICY_MAX_SUBSCRIPTIONS] = { .key = "max_subscriptions_per_topic",
+				       .fields = COUNT_FIELD },
+	[POLICY_MAX_TOPICS] = { .key = "max_topics_per_namespace",
+				.fields = COUNT_FIELD,
+				.is_kept_from_shards = true },
+	[POLICY_MAX_MESSAGE_SIZE] = { .key = "maxMessageSize", .fields = COUNT_FIELD },
+	[POLICY_SUBSCRIPTION_TYPES] = { .key = "subscription_types_enabled",
+					.fields = { { .type = FIELD_CHOICES,
+						      .choices = subscription_type_names } },
+					.check = check_subscription_types },
+	[POLICY_ENCRYPTION_REQUIRED] = { .key = "encryption_required",
+					 .fields = { { BOOLEAN(NULL) } } },
+	[POLICY_PERSISTENCE] = { .key = "persistence",
+				 .fields = { { NUMBER("bookkeeperEnsemble", INT32_MIN, INT32_MAX),
+					       .when_missing = 2 },
+					     { NUMBER("bookkeeperWriteQuorum", INT32_MIN,
+						      INT32_MAX),
+					       .when_missing = 2 },
+					     { NUMBER("bookkeeperAckQuorum", INT32_MIN, INT32_MAX),
+					       .when_missing = 2 },
+					     { .name = "managedLedgerMaxMarkDeleteRate",
+					       .type = FIELD_REAL } },
+				 .check = check_persistence,
+				 .is_kept_from_shards = true },
 };

@@ -11,9 +11,6 @@
 #define MAX_REQUESTS_PER_CONNECTION 4096
 #define MAX_REQUESTS_PER_SHARD 65536
 
-/* What a send costs besides its bytes: its mail, its pending receipt and its record's header. */
-#define SEND_OVERHEAD_BYTES 128
-
 void admission_pause(struct connection *connection, enum pause_reason reason);
 
 /* If that is why it was paused. */
@@ -76,6 +73,13 @@ static inline void send_ended(struct connection *connection, uint32_t reserved_b
 	connection->sends_in_flight--;
 	connection->clients->publish_bytes -= reserved_bytes;
 	answer_arrived(connection);
+}
+
+/* A send is stored, and a rate limit holds its receipt. It is still in flight. */
+static inline void send_shrank(struct connection *connection, uint32_t freed_bytes)
+{
+	connection->clients->publish_bytes -= freed_bytes;
+	connection->clients->room_was_freed = true;
 }
 
 bool admit_request(struct connection *connection);

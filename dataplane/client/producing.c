@@ -24,6 +24,7 @@ static enum server_error describe_producer(struct clients *clients, const Pb__Pr
 	open->topic_epoch = request->has_topic_epoch ? request->topic_epoch : NO_TOPIC_EPOCH;
 	open->request.may_create_topic = true;
 	open->epoch = request->epoch;
+	open->encrypts = request->encrypted;
 	open->name_is_invented =
 		!request->producer_name.len || !request->user_provided_producer_name;
 	if (request->initial_subscription_name.len) {
@@ -187,34 +188,49 @@ static void output_send_error(struct handle *producer, const struct send_ticket 
 	OUTPUT_COMMAND(producer->connection, COMMAND_SEND_ERROR, send_error, &error);
 }
 
-static void receive_receipt(struct handle *producer, const struct receipt *receipt)
+static inline void output_receipt(struct handle *producer, const struct send_ticket *ticket,
+				  uint64_t ledger_id, uint64_t entry_id)
 {
-	const struct send_ticket *ticket = &receipt->ticket;
 	struct stream *stream = producer->connection->stream;
-	uint8_t spare[HOT_FRAME_MAX];
-
-	send_ended(producer->connection, ticket->reserved_bytes);
-	/* After an eviction the id may already stand for a new producer, which sends it all again.
-	 */
-	if (UNLIKELY(ticket->outcome == SEND_ABANDONED || producer->was_evicted || !stream))
-		return;
-
 	struct receipt_command command = { producer->id, ticket->sequence_id,
-					   ticket->highest_sequence_id, producer->ledger_id,
-					   receipt->entry_id };
-	if (UNLIKELY(ticket->outcome != SEND_ACCEPTED)) {
-		if (ticket->outcome != SEND_DUPLICATE) {
-			output_send_error(producer, ticket);
-			return;
-		}
-		command.ledger_id = command.entry_id = UINT64_MAX; /* Clients read -1:-1. */
-	}
-
+					   ticket->highest_sequence_id, ledger_id, entry_id };
+	uint8_t spare[HOT_FRAME_MAX];
 	uint8_t *frame = stream_reserve(stream, sizeof(spare), spare);
 	size_t len = receipt_frame_write(frame, &command);
 
 	stream_commit(stream, frame, len);
 	output_account_for_reply(producer->connection, len);
+}
+
+/* Returns whether anyone awaits the answer. */
+static inline bool end_send(struct handle *producer, const struct send_ticket *ticket)
+{
+	send_ended(producer->connection, ticket->reserved_bytes);
+	/* After an eviction the id may already stand for a new producer, which sends it all again.
+	 */
+	return !producer->was_evicted && producer->connection->stream;
+}
+
+static void receive_other_outcome(struct handle *producer, const struct send_ticket *ticket)
+{
+	if (ticket->outcome == SEND_HELD) {
+		send_shrank(producer->connection, ticket->reserved_bytes);
+		return;
+	}
+	if (!end_send(producer, ticket) || ticket->outcome == SEND_ABANDONED)
+		return;
+	if (ticket->outcome == SEND_DUPLICATE)
+		output_receipt(producer, ticket, UINT64_MAX, UINT64_MAX); /* Clients read -1:-1. */
+	else
+		output_send_error(producer, ticket);
+}
+
+static void receive_receipt(struct handle *producer, const struct receipt *receipt)
+{
+	if (UNLIKELY(receipt->ticket.outcome != SEND_ACCEPTED))
+		receive_other_outcome(producer, &receipt->ticket);
+	else if (LIKELY(end_send(producer, &receipt->ticket)))
+		output_receipt(producer, &receipt->ticket, producer->ledger_id, receipt->entry_id);
 }
 
 void producing_receive(struct handle *producer, const struct mail *mail)

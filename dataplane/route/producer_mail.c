@@ -8,6 +8,7 @@ const char *send_refusal_text(enum send_outcome outcome)
 		[SEND_TRANSACTIONAL] = TRANSACTIONS_REFUSAL,
 		[SEND_DELAYED_TOO_LONG] = "the message exceeds the topic's maximum delivery delay",
 		[SEND_REPLICATED] = "geo-replication markers are not supported",
+		[SEND_NOT_ENCRYPTED] = "the topic's messages must be encrypted",
 	};
 
 	return texts[outcome];

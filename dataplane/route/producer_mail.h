@@ -17,6 +17,7 @@ struct open_producer {
 	uint64_t topic_epoch; /* What it was granted before, or NO_TOPIC_EPOCH. */
 	enum access_mode access_mode;
 	bool name_is_invented;
+	bool encrypts;
 	/*
 	 * On a reconnect before its first receipt, libpulsar numbers new messages on from the last
 	 * sequence id that it is told, although those that it resends may go higher. The new ones
@@ -48,11 +49,13 @@ enum send_outcome {
 	SEND_ACCEPTED,
 	SEND_DUPLICATE,
 	SEND_ABANDONED, /* By an eviction. It gets no answer: the client sends it again. */
+	SEND_HELD, /* No answer yet, but its `reserved_bytes` are free. The receipt has the rest. */
 	SEND_BAD_CHECKSUM,
 	SEND_TOO_LARGE,
 	SEND_TRANSACTIONAL,
 	SEND_DELAYED_TOO_LONG,
 	SEND_REPLICATED,
+	SEND_NOT_ENCRYPTED,
 };
 
 static inline bool send_is_not_allowed(enum send_outcome outcome)
@@ -63,11 +66,14 @@ static inline bool send_is_not_allowed(enum send_outcome outcome)
 /* For SEND_BAD_CHECKSUM and what follows it. */
 const char *send_refusal_text(enum send_outcome outcome);
 
+/* What a send costs besides its bytes: its mail, its pending receipt and its record's header. */
+#define SEND_OVERHEAD_BYTES 128
+
 /* What a receipt echoes. */
 struct send_ticket {
 	uint64_t sequence_id;
 	uint64_t highest_sequence_id;
-	uint32_t reserved_bytes;
+	uint32_t reserved_bytes; /* The entry's, and SEND_OVERHEAD_BYTES. */
 	enum send_outcome outcome;
 };
 

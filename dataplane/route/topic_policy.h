@@ -28,11 +28,26 @@ enum inactive_mode {
 	INACTIVE_WHEN_CAUGHT_UP,        /* delete_when_subscriptions_caught_up */
 };
 
+/* So many in each period. An amount of 0 sets no limit. */
+struct rate_limit {
+	uint64_t bytes;
+	uint32_t messages;
+	uint32_t period_seconds : 31; /* At least 1, if there is a limit. */
+	uint32_t is_relative : 1;     /* What is being published comes on top. */
+};
+
+static inline bool rate_is_limited(const struct rate_limit *limit)
+{
+	return limit->messages || limit->bytes;
+}
+
 struct topic_policy {
 	bool creates_subscriptions;
 	bool deduplicates;
 	bool enforces_schema; /* A producer without a schema is refused if the topic has one. */
 	bool delays_delivery;
+	bool requires_encryption;
+	uint8_t barred_subscription_types; /* A bit for each enum subscription_type. */
 	uint64_t max_delivery_delay_ms;
 	uint32_t max_unacked_per_consumer;
 	uint32_t max_unacked_per_subscription;
@@ -47,4 +62,11 @@ struct topic_policy {
 	enum inactive_mode inactive_mode;
 	uint64_t inactive_ms;
 	uint64_t compaction_threshold_bytes;
+
+	/* As in Pulsar, each partition has these to itself. */
+	uint32_t max_producers, max_consumers, max_consumers_per_subscription, max_subscriptions;
+	uint32_t max_entry_bytes;
+	struct rate_limit publish_rate, dispatch_rate;
+	struct rate_limit subscription_rate; /* Of dispatch, to each. */
+	struct rate_limit subscribe_rate;    /* Its `messages` are one consumer's requests. */
 };

@@ -3,6 +3,7 @@
 
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/batch_acks.h"
+#include "dataplane/topic/pacing.h"
 
 /* Work is counted in bytes, with a charge for each entry, so that small ones count. */
 #define ENTRY_WORK_BYTES 128
@@ -19,6 +20,9 @@ static inline void delivery_send(struct consumer *consumer, const struct deliver
 	struct topics *topics = attachment->topics;
 	size_t head_len = sizeof(*head) + head->ack_set_words * sizeof(*head->ack_set);
 
+	if (UNLIKELY(attachment->partition->pacing))
+		pacing_note_delivery(attachment->partition->pacing, consumer,
+				     (struct traffic){ messages, entry->len });
 	consumer->permits -= messages;
 	consumer->totals[MEASURE_MESSAGES] += messages;
 	consumer->totals[MEASURE_BYTES] += entry->len;

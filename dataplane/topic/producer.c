@@ -5,6 +5,7 @@
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/dedup.h"
+#include "dataplane/topic/pacing.h"
 #include "dataplane/topic/parts.h"
 #include "dataplane/topic/producer_access.h"
 #include "dataplane/topic/subscription.h"
@@ -19,7 +20,9 @@ struct producer *producer_create(const struct open_producer *request)
 	producer->may_reuse_sequence_ids = request->may_reuse_sequence_ids;
 	producer->name = heap_string(request->name);
 	producer->queue_refusal = SERVER_OK;
+	producer->held_receipts = FIFO_OF(struct held_receipt);
 	CDS_INIT_LIST_HEAD(&producer->in_unsaved);
+	CDS_INIT_LIST_HEAD(&producer->in_paced);
 	return producer;
 }
 
@@ -45,6 +48,9 @@ enum server_error producer_attach(struct producer *producer, struct attachment *
 	struct partition *partition = producer->attachment.partition;
 	enum server_error error = judge_partition(partition, failure);
 
+	if (error == SERVER_OK && partition->policy.requires_encryption && !request->encrypts)
+		error = failure_set(failure, SERVER_METADATA_ERROR,
+				    "Encryption is required in this topic");
 	if (error == SERVER_OK)
 		error = access_judge(producer, request, rival, failure);
 	if (error != SERVER_OK)
@@ -59,6 +65,7 @@ enum server_error producer_attach(struct producer *producer, struct attachment *
 
 void producer_detach(struct producer *producer)
 {
+	pacing_release_producer(producer);
 	access_leave(producer);
 }
 
@@ -103,6 +110,7 @@ static void on_loaded(struct partition *partition)
 	access_load(partition);
 	termination_load(partition);
 	dedup_load(partition);
+	publishing_follow_policy(partition);
 }
 
 static void on_advanced(struct partition *partition)
@@ -115,6 +123,7 @@ static void on_policy_changed(struct partition *partition, const struct topic_po
 {
 	(void)old;
 	dedup_follow_policy(partition);
+	publishing_follow_policy(partition);
 }
 
 static void on_closing(struct partition *partition)

@@ -3,6 +3,7 @@
 #include "dataplane/base/bytes.h"
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/dedup.h"
+#include "dataplane/topic/room.h"
 
 /* Its value is little-endian. */
 #define TOPIC_EPOCH_KEY "topic-epoch"
@@ -54,6 +55,7 @@ enum server_error access_judge(const struct producer *producer, const struct ope
 	const struct partition_producers *producers = &producer->attachment.partition->producers;
 	struct producer *namesake = find_by_name(producers, request->name);
 	struct producer *obstacle = producers->exclusive ? producers->exclusive : namesake;
+	uint32_t most = producer->attachment.partition->policy.max_producers;
 	enum server_error error;
 
 	if (request->access_mode != ACCESS_SHARED) {
@@ -71,6 +73,9 @@ enum server_error access_judge(const struct producer *producer, const struct ope
 	} else if (namesake && !find_former_self(producers, request)) {
 		error = failure_set(failure, SERVER_PRODUCER_BUSY,
 				    "a producer of that name is already connected to this topic");
+	} else if (!namesake && is_at_limit(producers->by_name.count, most)) {
+		error = failure_set(failure, SERVER_PRODUCER_BUSY,
+				    "Topic reached max producers limit of %u", most);
 	} else {
 		return SERVER_OK;
 	}

@@ -16,6 +16,7 @@
 	X(dedup_entries_replayed)   \
 	X(dedup_entries_unreadable) \
 	X(dedup_marks_dropped)      \
+	X(receipts_held)            \
 	X(producers_fenced)
 
 struct producer_counters {
@@ -24,6 +25,7 @@ struct producer_counters {
 
 struct shard_producers {
 	struct producer_counters counters;
+	bool is_draining; /* No receipt is held. */
 };
 
 enum termination_state {
@@ -41,8 +43,15 @@ struct partition_producers {
 	struct cds_list_head queue; /* Those that wait to become `exclusive`. */
 	uint64_t topic_epoch;       /* Of the latest exclusive producer, or NO_TOPIC_EPOCH. */
 
+	bool screens_entries; /* The policy makes their fate depend on their size or metadata. */
 	enum termination_state termination;
 	uint64_t termination_ticket;
+};
+
+/* By the publish rate. */
+struct held_receipt {
+	struct receipt receipt;
+	uint32_t messages, bytes;
 };
 
 struct producer {
@@ -59,4 +68,7 @@ struct producer {
 
 	struct sequence_mark mark;
 	struct cds_list_head in_unsaved; /* While `mark` is ahead of its note. */
+
+	struct fifo held_receipts; /* Bounded as pending ones are. Empty once it is detached. */
+	struct cds_list_head in_paced;
 };

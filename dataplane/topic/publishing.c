@@ -3,15 +3,29 @@
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/dedup.h"
 #include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/pacing.h"
+#include "dataplane/wire/frame.h"
 
 /* In place of an entry's id: this is no receipt, and keeps an eviction's place in the line. */
 #define EVICTION UINT64_MAX
+
+/* In pulsar.proto's Metadata. */
+#define ENCRYPTION_KEYS_FIELD 13
 
 struct pending_receipt {
 	struct producer *producer;
 	uint64_t entry_id;
 	struct send_ticket ticket;
+	uint32_t messages;
 };
+
+void publishing_follow_policy(struct partition *partition)
+{
+	const struct topic_policy *policy = &partition->policy;
+
+	partition->producers.screens_entries =
+		policy->deduplicates || policy->requires_encryption || policy->max_entry_bytes;
+}
 
 void receipts_init(struct partition *partition)
 {
@@ -24,6 +38,20 @@ static void send_receipt(const struct pending_receipt *pending)
 	struct receipt receipt = { attachment->handle, pending->entry_id, pending->ticket };
 
 	attachment_send(attachment, MAIL(MAIL_RECEIPT, &receipt));
+}
+
+static inline void send_or_hold_receipt(struct partition *partition,
+					const struct pending_receipt *pending)
+{
+	struct producer *producer = pending->producer;
+
+	if (UNLIKELY(partition->pacing))
+		pacing_take_receipt(partition->pacing, producer,
+				    (struct receipt){ producer->attachment.handle,
+						      pending->entry_id, pending->ticket },
+				    pending->messages);
+	else
+		send_receipt(pending);
 }
 
 static bool receipt_is_due(const struct partition *partition, const struct pending_receipt *pending)
@@ -45,7 +73,7 @@ static void queue_receipt(struct partition *partition, const struct pending_rece
 static void answer_in_order(struct partition *partition, const struct pending_receipt *pending)
 {
 	if (!receipts_are_pending(partition) && receipt_is_due(partition, pending))
-		send_receipt(pending);
+		send_or_hold_receipt(partition, pending);
 	else
 		queue_receipt(partition, pending);
 }
@@ -80,6 +108,28 @@ static bool is_delayed_too_long(const struct partition *partition, const struct 
 	       deliver_at_ms - facts->publish_time_ms > policy->max_delivery_delay_ms;
 }
 
+/* As in Pulsar, a chunk is exempt: its client sized it by the broker's limit, the only one it
+ * knows.
+ */
+static bool is_too_large(const struct topic_policy *policy, const struct entry_facts *facts,
+			 uint32_t len)
+{
+	return policy->max_entry_bytes && len > policy->max_entry_bytes && !facts->chunked;
+}
+
+/* The connection's shard has parsed the entry. */
+static bool is_encrypted(const uint8_t *entry)
+{
+	const uint8_t *size = entry + ENTRY_CHECKSUM_BYTES;
+	struct field_reader reader = field_reader_of(size + sizeof(uint32_t), load_be32(size));
+	struct field field;
+
+	while (field_next(&reader, &field))
+		if (field.tag == BYTES_TAG(ENCRYPTION_KEYS_FIELD))
+			return true;
+	return false;
+}
+
 /* For an entry whose fate depends on its metadata. */
 static void screen_entry(struct pending_receipt *pending, const struct publish *publish,
 			 const uint8_t *entry, uint32_t len)
@@ -92,6 +142,10 @@ static void screen_entry(struct pending_receipt *pending, const struct publish *
 	/* First, since later sends move the mark past one that was refused and may come again. */
 	if (is_delayed_too_long(partition, &facts)) {
 		pending->ticket.outcome = SEND_DELAYED_TOO_LONG;
+	} else if (is_too_large(&partition->policy, &facts, len)) {
+		pending->ticket.outcome = SEND_TOO_LARGE;
+	} else if (partition->policy.requires_encryption && !is_encrypted(entry)) {
+		pending->ticket.outcome = SEND_NOT_ENCRYPTED;
 	} else if (partition->producers.dedup && dedup_is_duplicate(producer, &facts, entry)) {
 		partition->topics->producers.counters.dedup_duplicates++;
 		pending->ticket.outcome = SEND_DUPLICATE;
@@ -114,7 +168,9 @@ void producer_publish(struct producer *producer, const struct publish *publish,
 		      const uint8_t *entry, uint32_t len)
 {
 	struct partition *partition = producer->attachment.partition;
-	struct pending_receipt pending = { .producer = producer, .ticket = publish->ticket };
+	struct pending_receipt pending = { .producer = producer,
+					   .ticket = publish->ticket,
+					   .messages = publish->messages };
 
 	if (UNLIKELY(!partition || partition->state != PARTITION_SERVING)) {
 		pending.ticket.outcome = SEND_ABANDONED;
@@ -122,7 +178,7 @@ void producer_publish(struct producer *producer, const struct publish *publish,
 		return;
 	}
 	if (LIKELY(pending.ticket.outcome == SEND_ACCEPTED)) {
-		if (UNLIKELY(partition->producers.dedup || publish->is_delayed))
+		if (UNLIKELY(partition->producers.screens_entries || publish->is_delayed))
 			screen_entry(&pending, publish, entry, len);
 		else
 			pending.entry_id = accept_entry(partition, publish, entry, len);
@@ -153,7 +209,7 @@ static void send_first_receipt(struct partition *partition)
 	if (UNLIKELY(first->entry_id == EVICTION))
 		attachment_answer_when_synced(attachment, partition, MAIL_HANDLE_EVICTED, 0);
 	else
-		send_receipt(first);
+		send_or_hold_receipt(partition, first);
 	attachment_paid(attachment);
 	fifo_pop(&partition->producers.pending_receipts);
 }

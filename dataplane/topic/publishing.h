@@ -6,6 +6,9 @@
 void producer_publish(struct producer *producer, const struct publish *publish,
 		      const uint8_t *entry, uint32_t len);
 
+/* When the partition has loaded, and when its policy has changed. */
+void publishing_follow_policy(struct partition *partition);
+
 void receipts_init(struct partition *partition);
 
 static inline bool receipts_are_pending(const struct partition *partition)

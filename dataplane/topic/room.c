@@ -4,6 +4,7 @@
 
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/pacing.h"
 #include "dataplane/topic/partition.h"
 
 struct outlet *outlet_take(struct topics *topics, const struct open_consumer *request)
@@ -91,15 +92,29 @@ static void wait_in(struct cds_list_head *waiting, struct consumer *consumer)
 	cds_list_add_tail(&consumer->in_queue, waiting);
 }
 
+/* For its connection, or for a rate limit. */
+static bool has_to_wait(struct consumer *consumer, struct pacing *pacing)
+{
+	if (consumer->outlet->congested)
+		wait_in(&consumer->outlet->waiting_consumers, consumer);
+	else if (pacing_holds_consumer(pacing, consumer))
+		wait_in(&pacing->waiting_consumers, consumer);
+	else
+		return false;
+	return true;
+}
+
 bool room_check(struct consumer *consumer, size_t ring_limit)
 {
 	struct topics *topics = consumer->attachment.topics;
 	unsigned shard = consumer->attachment.handle_shard;
+	struct pacing *pacing = consumer->attachment.partition->pacing;
+	bool may_have_to_wait = consumer->outlet->congested | (uintptr_t)pacing; /* One branch. */
 
 	if (!has_own_room(consumer)) {
 		list_leave(&consumer->in_queue);
-	} else if (consumer->outlet->congested) {
-		wait_in(&consumer->outlet->waiting_consumers, consumer);
+	} else if (UNLIKELY(may_have_to_wait) && has_to_wait(consumer, pacing)) {
+		return false;
 	} else if (mail_delivery_backlog(topics->mailbox, shard) >= ring_limit) {
 		wait_in(&topics->consumers_awaiting_credit[shard], consumer);
 		topics->credit_wanted |= UINT64_C(1) << shard;

@@ -1,8 +1,10 @@
 """Namespace and topic policies over HTTP, and unloading."""
 
 import itertools
+import time
 
 import pytest
+from harness.clients import ClientError, assert_complete_and_ordered, numbered
 
 ADMIN = "/admin/v2/"
 
@@ -21,6 +23,20 @@ AUTO_TOPICS = {
     "defaultNumPartitions": 3,
 }
 NO_SUBSCRIPTIONS = {"allowAutoSubscriptionCreation": False}
+PUBLISH_RATE = {"publishThrottlingRateInMsg": 100, "publishThrottlingRateInByte": 2**40}
+DISPATCH_RATE = {
+    "dispatchThrottlingRateInMsg": 100,
+    "dispatchThrottlingRateInByte": -1,
+    "ratePeriodInSecond": 1,
+    "relativeToPublishRate": False,
+}
+SUBSCRIBE_RATE = {"subscribeThrottlingRatePerConsumer": 3, "ratePeriodInSecond": 60}
+PERSISTENCE = {
+    "bookkeeperEnsemble": 3,
+    "bookkeeperWriteQuorum": 2,
+    "bookkeeperAckQuorum": 1,
+    "managedLedgerMaxMarkDeleteRate": 0.1,
+}
 
 # A namespace's route, a topic's, the key in the policies object, and a value that is no default.
 POLICIES = [
@@ -48,10 +64,22 @@ POLICIES = [
     (*["schemaCompatibilityStrategy"] * 2, "schema_compatibility_strategy", "FORWARD"),
     ("isAllowAutoUpdateSchema", None, "is_allow_auto_update_schema", False),
     (*["schemaValidationEnforced"] * 2, "schema_validation_enforced", True),
+    (*["publishRate"] * 2, "publishMaxMessageRate", PUBLISH_RATE),
+    (*["dispatchRate"] * 2, "topicDispatchRate", DISPATCH_RATE),
+    (*["subscriptionDispatchRate"] * 3, DISPATCH_RATE | {"ratePeriodInSecond": 2}),
+    (*["subscribeRate"] * 2, "clusterSubscribeRate", SUBSCRIBE_RATE),
+    ("maxProducersPerTopic", "maxProducers", "max_producers_per_topic", 21),
+    ("maxConsumersPerTopic", "maxConsumers", "max_consumers_per_topic", 22),
+    (*["maxConsumersPerSubscription"] * 2, "max_consumers_per_subscription", 23),
+    (*["maxSubscriptionsPerTopic"] * 2, "max_subscriptions_per_topic", 24),
+    ("maxTopicsPerNamespace", None, "max_topics_per_namespace", 25),
+    (*["subscriptionTypesEnabled"] * 2, "subscription_types_enabled", ["Shared", "Failover"]),
+    ("encryptionRequired", None, "encryption_required", True),
+    (*["persistence"] * 3, PERSISTENCE),
 ]
-OBJECT = {key: value for _, _, key, value in POLICIES} | {
-    "backlog_quota_map": {"destination_storage": QUOTA, "message_age": AGE_QUOTA}
-}
+OBJECT = {
+    key: {"standalone": value} if key.endswith("Rate") else value for _, _, key, value in POLICIES
+} | {"backlog_quota_map": {"destination_storage": QUOTA, "message_age": AGE_QUOTA}}
 
 _namespace_numbers = itertools.count()
 
@@ -180,6 +208,9 @@ def test_values_that_pulsar_refuses_are_refused(namespace):
         (topic, "messageTTL", -1, 412),
         (topic, "maxUnackedMessagesOnConsumer", -1, 412),
         (namespace, "compactionThreshold", -1, 412),
+        (namespace, "maxProducersPerTopic", -1, 412),
+        (topic, "maxMessageSize", 5 * 2**20 + 1, 412),
+        (namespace, "persistence", PERSISTENCE | {"bookkeeperAckQuorum": 3}, 400),
         (namespace, "autoTopicCreation", AUTO_TOPICS | {"defaultNumPartitions": 0}, 412),
         (namespace, "autoTopicCreation", AUTO_TOPICS | {"topicType": "non-partitioned"}, 412),
         (Scope(topic.broker, topic.name + "-partition-0"), "messageTTL", 1, 412),
@@ -206,12 +237,13 @@ def test_what_would_not_be_enforced_is_refused_by_name(broker, namespace):
         (namespace, "PUT", "/schemaCompatibilityStrategy", "SIDEWAYS", 400, "FORWARD"),
         (topic, "POST", "/messageTTL", 5, 400, "query parameter messageTTL"),
         (topic, "POST", "/retention?isGlobal=true", RETENTION, 501, "geo-replication"),
-        (topic, "POST", "/maxProducers", 1, 501, "maxProducers"),
-        (namespace, "POST", "/dispatchRate", {}, 501, "dispatchRate"),
+        (topic, "POST", "/s/dispatchRate", DISPATCH_RATE, 501, "dispatchRate"),
+        (namespace, "POST", "/clusterDispatchRate", {}, 501, "clusterDispatchRate"),
         (namespace, "POST", "/replication", ["standalone", "west"], 412, "geo-replication"),
         (topic, "GET", "/subscription/s/replicatedSubscriptionStatus", None, 501, "geo-repl"),
         (namespace, "PUT", "/offloadThreshold", 5, 501, "tiered storage"),
-        (unborn, "PUT", "", {"max_producers_per_topic": 1}, 501, "max_producers_per_topic"),
+        (unborn, "PUT", "", {"maxMessageSize": 1}, 501, "maxMessageSize"),
+        (unborn, "PUT", "", {"topicDispatchRate": {"west": DISPATCH_RATE}}, 412, "only cluster"),
         (unborn, "PUT", "", {"message_ttl_in_seconds": -5}, 412, "message_ttl_in_seconds"),
         (unborn, "GET", "", None, 404, "does not exist"),
     ]:
@@ -266,3 +298,68 @@ def test_clients_carry_on_across_an_unload(broker, namespace, connect, raw):
     while missing:
         missing.discard(consumer.receive(1)[0].data)
     Scope(broker, topic.name + "-missing").call("PUT", "/unload", status=404)
+
+
+# Pulsar counts a period at a time, and so can be a period ahead.
+@pytest.mark.blitzar_only
+@pytest.mark.parametrize(
+    ("transport", "language", "route"),
+    [
+        ("kernel", "java", "publishRate"),
+        ("af_packet", "python", "publishRate"),
+        ("kernel", "go", "dispatchRate"),
+        ("af_packet", "java", "subscriptionDispatchRate"),
+    ],
+)
+def test_a_rate_slows_clients_and_loses_nothing(shared_broker, connect, transport, language, route):
+    broker = shared_broker(transport, 3)
+    namespace, client = new_namespace(broker), connect(language, broker.url)
+    topic, sent = namespace.topic("t", 2), numbered(300)
+    consumer, producer = client.subscribe(topic.name), client.producer(topic.name)
+    namespace.set(route, PUBLISH_RATE if route == "publishRate" else DISPATCH_RATE)
+
+    began = time.monotonic()
+    producer.send(sent)
+    assert_complete_and_ordered(consumer.receive(len(sent)), sent)
+    # A partition has at least 150: 100 at once, and the rest at 100 a second.
+    assert time.monotonic() - began > 0.45
+
+
+@pytest.mark.blitzar_only
+def test_clients_are_told_which_limit_refuses_them(broker, namespace, connect, language):
+    topic, client = namespace.topic("t", 2), connect(language, broker.url)
+    for route in "maxProducers", "maxConsumersPerSubscription", "maxSubscriptionsPerTopic":
+        topic.set(route, 1)
+    topic.set("maxMessageSize", 1000)
+    topic.set("subscriptionTypesEnabled", ["Shared"])
+    namespace.set("maxTopicsPerNamespace", 2)
+    consumer, producer = client.subscribe(topic.name, type="Shared"), client.producer(topic.name)
+
+    # Python's client gives only the error's name.
+    for attempt, cause in [
+        (lambda: client.producer(topic.name), "ProducerBusy|max producers"),
+        (lambda: client.subscribe(topic.name, type="Shared"), "ConsumerBusy|max consumers"),
+        (lambda: client.subscribe(topic.name, "b", type="Shared"), "NotAllowed|of subscriptions"),
+        (lambda: client.subscribe(topic.name), "NotAllowed|subscriptionTypesEnabled"),
+        (lambda: client.producer(topic.name + "2"), "NotAllowed|number of topics"),
+    ]:
+        with pytest.raises(ClientError, match=cause):
+            attempt()
+
+    producer.send(["small"])
+    assert consumer.receive(1)[0].data == "small"
+    assert isinstance(producer.try_send(["x" * 1001])[0], ClientError)
+
+
+@pytest.mark.blitzar_only
+def test_partitions_count_towards_a_namespaces_topics(namespace):
+    topic, other = namespace.topic("t", 3), Scope(namespace.broker, f"persistent://{namespace.name}/u")
+    assert namespace.get("/maxTopicsPerNamespace") == 0
+    namespace.set("maxTopicsPerNamespace", 4)
+
+    assert "maximum number of topics" in other.call("PUT", "/partitions", 2, 412).json()["reason"]
+    topic.call("POST", "/partitions", 5, 412)
+    topic.call("POST", "/partitions", 4)
+    other.call("PUT", status=412)
+    topic.call("DELETE", "/partitions")
+    other.call("PUT", "/partitions", 4)

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
 #include "control/policies/changes.h"
-#include "control/topics/topic_walk.h"
 #include "dataplane/base/heap.h"
+#include "dataplane/route/loaded_mail.h"
 #include "tests/unit/control/rig.h"
 
 #define TOPICS 4
@@ -14,6 +14,7 @@
 static struct reply loaded[TOPICS][PARTITIONS];
 static bool is_asked_for[TOPICS][PARTITIONS];
 static unsigned pushes;
+static const char *also_listed; /* By every shard. */
 
 /* "t2", or a partition of it. */
 static struct topic_name name_of(unsigned topic, int partition)
@@ -30,6 +31,31 @@ static struct topic_name name_of(unsigned topic, int partition)
 	return name;
 }
 
+static unsigned owner_of(struct rig *rig, const struct topic_name *name)
+{
+	return bundle_map_find(bundle_directory_peek(&rig->plane->bundles), name)->shard;
+}
+
+/* A page for each topic. */
+static void list_loaded(struct rig *rig, unsigned shard, const struct mail *mail)
+{
+	const struct loaded_query *query = mail->head;
+	struct loaded_page page = { query->token, query->from + 1, query->from == TOPICS - 1 };
+	char names[(PARTITIONS + 1) * TOPIC_NAME_SIZE], *at = names;
+
+	if (also_listed)
+		at = stpcpy(at, also_listed) + 1;
+	for (int p = 0; p < PARTITIONS; p++) {
+		struct topic_name name = name_of(query->from, p);
+
+		if (is_asked_for[query->from][p] && owner_of(rig, &name) == shard &&
+		    strstr(name.full, mail->tail))
+			at = stpcpy(at, name.full) + 1;
+	}
+	mail_send(rig->shards[shard], RIG_SHARDS,
+		  MAIL_WITH_TAIL(MAIL_LOADED_LISTED, &page, names, at - names));
+}
+
 static void take_policy(struct rig *rig, unsigned shard, const struct mail *mail)
 {
 	const struct policy_order *order = mail->head;
@@ -44,6 +70,11 @@ static void take_policy(struct rig *rig, unsigned shard, const struct mail *mail
 	mail_send(rig->shards[shard], RIG_SHARDS, MAIL(MAIL_ORDER_DONE, &answer));
 }
 
+static void play_shard(struct rig *rig, unsigned shard, const struct mail *mail)
+{
+	(mail->type == MAIL_LIST_LOADED ? list_loaded : take_policy)(rig, shard, mail);
+}
+
 static int set_up(void **state)
 {
 	int err = rig_set_up(state);
@@ -52,7 +83,8 @@ static int set_up(void **state)
 	memset(loaded, 0, sizeof(loaded));
 	memset(is_asked_for, 0, sizeof(is_asked_for));
 	pushes = 0;
-	rig->on_other_mail = take_policy;
+	also_listed = NULL;
+	rig->on_other_mail = play_shard;
 	for (unsigned t = 0; !err && t < TOPICS; t++)
 		err = rig_request(rig, name_of(t, -1).full, CREATE(PARTITIONS)).status;
 	return err;
@@ -64,13 +96,12 @@ static void load(struct rig *rig, unsigned topic, int partition)
 	struct topic_name name = name_of(topic, partition);
 	struct reply *reply = &loaded[topic][partition];
 	struct topic_query query = { .token = (uintptr_t)reply };
-	unsigned owner = bundle_map_find(bundle_directory_peek(&rig->plane->bundles), &name)->shard;
 
 	if (is_asked_for[topic][partition] && !reply->known)
 		return;
 	is_asked_for[topic][partition] = true;
 	reply->known = false;
-	mail_send(rig->shards[owner], RIG_SHARDS,
+	mail_send(rig->shards[owner_of(rig, &name)], RIG_SHARDS,
 		  MAIL_WITH_TEXT(MAIL_RESOLVE_TOPIC, &query, name.full));
 }
 
@@ -147,23 +178,32 @@ static void racing_changes_and_loads_leave_no_stale_policy(void **state)
 				rig_run_until(rig, &loaded[t][p].known);
 }
 
-static void a_namespaces_change_reaches_every_page_and_no_other_namespace(void **state)
+static void a_namespaces_change_goes_once_to_each_loaded_topic_and_to_no_other(void **state)
 {
 	struct rig *rig = *state;
-	struct outcome created = { 0 };
-	char name[64];
 
-	namespaces_create(rig->plane->namespaces, "public", "default2", 0, NULL, outcome_record,
-			  &created);
-	rig_run_until(rig, &created.known);
-	assert_int_equal(rig_request(rig, "public/default2/t", CREATE(0)).status, TOPIC_OK);
-	for (int i = 0; i < 2 * TOPIC_WALK_PAGE; i++) {
-		snprintf(name, sizeof(name), "%spersistent://" NAMESPACE "/more%d",
-			 i % 2 ? "" : "non-", i);
-		assert_int_equal(rig_request(rig, name, CREATE(0)).status, TOPIC_OK);
-	}
+	for (int p = 0; p < PARTITIONS; p++)
+		load(rig, 2, p);
+	limit_after_loading(rig, TOPICS - 1);
+	also_listed = "persistent://" NAMESPACE "/missing";
 	assert_int_equal(change(rig, TOPICS, 5), TOPIC_OK);
-	assert_int_equal(pushes, TOPICS * PARTITIONS + 2 * TOPIC_WALK_PAGE);
+	assert_int_equal(pushes, 2 * PARTITIONS);
+}
+
+static void a_changed_default_reaches_the_topics_that_do_not_override_it(void **state)
+{
+	struct rig *rig = *state;
+	struct outcome outcome = { 0 };
+
+	assert_int_equal(change(rig, 1, 6), TOPIC_OK);
+	limit_after_loading(rig, 0);
+	limit_after_loading(rig, 1);
+	rig->settings.max_unacked_per_consumer = 7;
+	policy_defaults_changed(rig->plane->policy_changes, outcome_record, &outcome);
+	rig_run_until(rig, &outcome.known);
+	assert_int_equal(outcome.err, 0);
+	assert_int_equal(loaded[0][0].answer.policy.max_unacked_per_consumer, 7);
+	assert_int_equal(loaded[1][0].answer.policy.max_unacked_per_consumer, 6);
 }
 
 static void a_policy_that_no_shard_keeps_visits_no_topic(void **state)
@@ -173,6 +213,7 @@ static void a_policy_that_no_shard_keeps_visits_no_topic(void **state)
 					{ true, .only = STRATEGY_BACKWARD } };
 	struct reply reply = { 0 };
 
+	limit_after_loading(rig, 0);
 	policy_change_namespace(rig->plane->policy_changes, NAMESPACE, &wanted, note_result,
 				&reply);
 	rig_run_until(rig, &reply.known);
@@ -225,6 +266,7 @@ static void a_damaged_policy_is_reported_and_never_taken_for_none(void **state)
 
 	/* The topics after it still get the namespace's change. */
 	limit_after_loading(rig, 0);
+	also_listed = "persistent://" NAMESPACE "/bad";
 	assert_int_equal(change(rig, TOPICS, 5), TOPIC_STORE_FAILED);
 	assert_int_equal(loaded[0][0].answer.policy.max_unacked_per_consumer, 5);
 
@@ -273,7 +315,8 @@ int main(void)
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, rig_tear_down)
 	const struct CMUnitTest tests[] = {
 		TEST(racing_changes_and_loads_leave_no_stale_policy),
-		TEST(a_namespaces_change_reaches_every_page_and_no_other_namespace),
+		TEST(a_namespaces_change_goes_once_to_each_loaded_topic_and_to_no_other),
+		TEST(a_changed_default_reaches_the_topics_that_do_not_override_it),
 		TEST(a_policy_that_no_shard_keeps_visits_no_topic),
 		TEST(a_change_that_still_waits_at_shutdown_is_refused_and_not_stored),
 		TEST(a_failed_write_changes_nothing),

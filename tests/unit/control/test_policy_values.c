@@ -137,6 +137,41 @@ static void edge_values_mean_what_they_do_in_pulsar(void **state)
 			 4);
 }
 
+static void limits_reach_the_shard_and_what_is_below_one_lifts_them(void **state)
+{
+	const char *own =
+		"{'publishMaxMessageRate':{'publishThrottlingRateInByte':1},"
+		"'topicDispatchRate':{'dispatchThrottlingRateInMsg':2,'ratePeriodInSecond':3,"
+		"'relativeToPublishRate':true},"
+		"'subscriptionDispatchRate':{'dispatchThrottlingRateInByte':4,'ratePeriodInSecond':"
+		"0},"
+		"'clusterSubscribeRate':{'subscribeThrottlingRatePerConsumer':5},"
+		"'max_producers_per_topic':6,'max_consumers_per_topic':7,"
+		"'max_consumers_per_subscription':8,'max_subscriptions_per_topic':9,"
+		"'maxMessageSize':10,'subscription_types_enabled':['Shared','Key_Shared']}";
+	const char *setting = "maxPublishRatePerTopicInMessages=11";
+	struct topic_policy got = choose(setting, "{}", own).shard;
+
+	(void)state;
+	assert_true(got.publish_rate.messages == 0 && got.publish_rate.bytes == 1);
+	assert_true(got.dispatch_rate.messages == 2 && got.dispatch_rate.period_seconds == 3);
+	assert_true(got.dispatch_rate.is_relative && !got.subscription_rate.is_relative);
+	assert_true(got.subscription_rate.bytes == 4 && got.subscription_rate.period_seconds == 1);
+	assert_true(got.subscribe_rate.messages == 5 && got.subscribe_rate.period_seconds == 30);
+	assert_true(got.max_producers == 6 && got.max_consumers == 7);
+	assert_true(got.max_consumers_per_subscription == 8 && got.max_subscriptions == 9);
+	assert_int_equal(got.max_entry_bytes, 10);
+	assert_int_equal(got.barred_subscription_types, 1 | 4);
+
+	got = choose(setting, "{'subscription_types_enabled':[]}", "{}").shard;
+	assert_true(got.publish_rate.messages == 11 && got.publish_rate.period_seconds == 1);
+	assert_false(rate_is_limited(&got.dispatch_rate) || rate_is_limited(&got.subscribe_rate));
+	assert_false(got.max_entry_bytes || got.barred_subscription_types);
+	assert_int_equal(choose("subscriptionTypesEnabled=Exclusive", "{}", "{}")
+				 .shard.barred_subscription_types,
+			 2 | 4 | 8);
+}
+
 static void retention_must_exceed_the_backlog_quota(void **state)
 {
 	static const struct {
@@ -195,6 +230,10 @@ static void bad_values_are_refused_with_the_cause(void **state)
 		{ "{" QUOTA("size", "'limit':1") "}", "no type size", -EINVAL },
 		{ "{" QUOTA("message_age", "'limit':1") "}", "needs limitTime", -EINVAL },
 		{ "{'message_ttl_in_seconds':-1}", "0 or more", -ERANGE },
+		{ "{'subscription_types_enabled':['Fanout']}", "or Key_Shared", -EINVAL },
+		{ "{'subscription_types_enabled':'Shared'}", "JSON array", -EINVAL },
+		{ "{'persistence':{'bookkeeperEnsemble':1}}", "<= bookkeeperEnsemble", -EINVAL },
+		{ "{'persistence':{'managedLedgerMaxMarkDeleteRate':-1}}", "0 or more", -EINVAL },
 		{ "{'deduplicationEnabled':'true'}", "true or false", -EINVAL },
 		{ "{'schema_compatibility_strategy':5}", "or FULL_TRANSITIVE", -EINVAL },
 		{ "{'inactive_topic_policies':{'deleteWhileInactive':true}}", "Mode", -EINVAL },
@@ -220,11 +259,15 @@ static json_t *random_value(const struct policy_field *field, uint64_t *random)
 		return random_below(random, 2) ? json_null() : json_array();
 	if (field->type == FIELD_NUMBER)
 		return json_integer(numbers[random_below(random, ARRAY_LEN(numbers))]);
+	if (field->type == FIELD_REAL)
+		return json_real((double)numbers[random_below(random, ARRAY_LEN(numbers))] / -3);
 	if (field->type == FIELD_BOOLEAN)
 		return json_boolean(random_below(random, 2));
 	while (field->choices[choice_count])
 		choice_count++;
-	return json_string(field->choices[random_below(random, choice_count)]);
+
+	const char *choice = field->choices[random_below(random, choice_count)];
+	return json_pack(field->type == FIELD_CHOICES ? "[s]" : "s", choice);
 }
 
 /* Stored records are read by the same code, so one that did not read back would be lost. */
@@ -235,7 +278,7 @@ static void whatever_is_accepted_reads_back_and_resolves(void **state)
 
 	(void)state;
 	choose(NULL, "{}", "{}");
-	for (int round = 0; round < 10000; round++) {
+	for (int round = 0; round < 40000; round++) {
 		enum policy_id id = (enum policy_id)random_below(&random, POLICY_COUNT);
 		const struct policy_field *fields = policy_kinds[id].fields;
 		json_t *json = fields->name ? json_object() : random_value(fields, &random);
@@ -272,6 +315,7 @@ int main(void)
 		cmocka_unit_test(the_defaults_are_pulsars),
 		cmocka_unit_test(every_field_reaches_the_shard_in_its_unit),
 		cmocka_unit_test(edge_values_mean_what_they_do_in_pulsar),
+		cmocka_unit_test(limits_reach_the_shard_and_what_is_below_one_lifts_them),
 		cmocka_unit_test(retention_must_exceed_the_backlog_quota),
 		cmocka_unit_test(bad_values_are_refused_with_the_cause),
 		cmocka_unit_test(whatever_is_accepted_reads_back_and_resolves),

@@ -1,4 +1,5 @@
 /* The deadline index and its chores, with scripted partitions. */
+#include "dataplane/route/loaded_mail.h"
 #include "tests/unit/control/rig.h"
 
 #include <stdlib.h>
@@ -464,6 +465,16 @@ static void a_policy_that_changed_meanwhile_keeps_the_topic(void **state)
 
 static void hold_other_topics_push(struct rig *rig, unsigned shard, const struct mail *mail)
 {
+	if (mail->type == MAIL_LIST_LOADED) {
+		static const char names[] = TOPIC "\0" SCOPE "slow";
+		struct loaded_page page = { ((const struct loaded_query *)mail->head)->token,
+					    .is_last = true };
+
+		mail_send(rig->shards[shard], RIG_SHARDS,
+			  MAIL_WITH_TAIL(MAIL_LOADED_LISTED, &page, names,
+					 shard ? 0 : sizeof(names)));
+		return;
+	}
 	if (mail->type != MAIL_SET_POLICY) {
 		play_partition(rig, shard, mail);
 		return;
