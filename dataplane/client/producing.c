@@ -6,6 +6,7 @@
 
 #include "dataplane/base/heap.h"
 #include "dataplane/client/admission.h"
+#include "dataplane/client/client_facts.h"
 #include "dataplane/client/handle.h"
 #include "dataplane/client/output.h"
 #include "dataplane/wire/hot_commands.h"
@@ -66,6 +67,8 @@ enum frame_result producing_open(struct connection *connection, const Pb__Produc
 		output_result(connection, request->request_id, error, failure.text);
 		return FRAME_TAKEN;
 	}
+	client_facts_gather(&open.request.client, connection, request->producer_id,
+			    request->metadata, request->n_metadata);
 	return handle_open(connection, &(struct handle_opening){ .id = request->producer_id,
 								 .request_id = request->request_id,
 								 .topic = request->topic,

@@ -3,20 +3,27 @@
 #include "dataplane/topic/pacing.h"
 #include "dataplane/topic/room.h"
 
+/* As in Pulsar: by what a reconnect keeps. The port changes. */
+static uint64_t identity_of(const struct open_consumer *request)
+{
+	const struct client_facts *client = &request->request.client;
+	const char *port = strrchr(client->text, ':');
+	uint64_t host = name_hash(client->text, port ? (size_t)(port - client->text) : 0);
+
+	return mix64(mix64(host) ^ client->id) ^ name_hash(request->name, strlen(request->name));
+}
+
 static bool subscribes_too_often(const struct partition *partition,
 				 const struct open_consumer *request)
 {
 	const struct rate_limit *limit = &partition->policy.subscribe_rate;
-	const char *subscription = request->request.subscription;
 	uint64_t now_us = partition->topics->now_us;
 
 	if (!rate_is_limited(limit))
 		return false;
 
-	uint64_t key = mix64(name_hash(subscription, strlen(subscription))) ^
-		       name_hash(request->name, strlen(request->name));
-	struct rate_meter *meter =
-		meter_table_get(&partition->pacing->subscribers, key, limit, now_us);
+	struct rate_meter *meter = meter_table_get(&partition->pacing->subscribers,
+						   identity_of(request), limit, now_us);
 
 	if (rate_meter_wait_us(meter, limit, NULL, now_us))
 		return true;

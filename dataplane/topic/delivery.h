@@ -4,6 +4,7 @@
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/batch_acks.h"
 #include "dataplane/topic/pacing.h"
+#include "dataplane/topic/stats.h"
 
 /* Work is counted in bytes, with a charge for each entry, so that small ones count. */
 #define ENTRY_WORK_BYTES 128
@@ -24,8 +25,8 @@ static inline void delivery_send(struct consumer *consumer, const struct deliver
 		pacing_note_delivery(attachment->partition->pacing, consumer,
 				     (struct traffic){ messages, entry->len });
 	consumer->permits -= messages;
-	consumer->totals[MEASURE_MESSAGES] += messages;
-	consumer->totals[MEASURE_BYTES] += entry->len;
+	stats_count(&consumer->consumption.out, topics, messages, entry->len);
+	partition_count_traffic(&attachment->partition->bundle, BUNDLE_OUT, messages, entry->len);
 	topics->counters.entries_delivered++;
 	topics->counters.ring_entries_sent += attachment->handle_shard != topics->shard;
 	attachment_send(attachment, &(struct mail){ MAIL_DELIVER, (uint16_t)head_len, entry->len,

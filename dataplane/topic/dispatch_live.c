@@ -37,6 +37,7 @@ void dispatch_live(struct partition *partition, const struct log_entry *entry)
 
 		if (!consumer) {
 			counters->non_persistent_drops++;
+			stats_count_discards(subscription, 1);
 			continue;
 		}
 

@@ -8,6 +8,7 @@
 #include "dataplane/topic/pacing.h"
 #include "dataplane/topic/parts.h"
 #include "dataplane/topic/producer_access.h"
+#include "dataplane/topic/stats.h"
 #include "dataplane/topic/subscription.h"
 #include "dataplane/topic/upkeep.h"
 
@@ -16,6 +17,7 @@ struct producer *producer_create(const struct open_producer *request)
 	struct producer *producer = HEAP_NEW(struct producer);
 
 	producer->epoch = request->epoch;
+	producer->stats.access_mode = request->access_mode;
 	producer->refusal_fences = request->refusal_fences;
 	producer->may_reuse_sequence_ids = request->may_reuse_sequence_ids;
 	producer->name = heap_string(request->name);
@@ -28,6 +30,7 @@ struct producer *producer_create(const struct open_producer *request)
 
 void producer_free(struct producer *producer)
 {
+	free(producer->stats.client.text);
 	free(producer->name);
 	free(producer);
 }
@@ -58,6 +61,7 @@ enum server_error producer_attach(struct producer *producer, struct attachment *
 	if (request->request.subscription[0] && partition->persistent &&
 	    subscription_ensure(partition, request->request.subscription, failure) != SERVER_OK)
 		return SERVER_NOT_ALLOWED;
+	stats_identify(&producer->stats.client, &producer->attachment);
 	/* Last, because an evicted producer cannot be brought back. */
 	access_enter(producer, request);
 	return SERVER_OK;
@@ -65,6 +69,7 @@ enum server_error producer_attach(struct producer *producer, struct attachment *
 
 void producer_detach(struct producer *producer)
 {
+	stats_note_publisher_left(producer->attachment.partition, &producer->stats);
 	pacing_release_producer(producer);
 	access_leave(producer);
 }

@@ -7,6 +7,7 @@
 #include "dataplane/topic/alarm.h"
 #include "dataplane/topic/attachment_state.h"
 #include "dataplane/topic/sequence_mark.h"
+#include "dataplane/topic/stats_state.h"
 
 #define PRODUCER_COUNTERS(X)        \
 	X(entries_published)        \
@@ -59,6 +60,7 @@ struct producer {
 	bool refusal_fences, may_reuse_sequence_ids; /* See struct open_producer. */
 	bool was_queued;
 	uint64_t epoch;
+	struct publisher_stats stats;
 	/* While it is queued, `topic_epoch` is the one that it presented. */
 	struct producer_terms terms;
 	char *name;

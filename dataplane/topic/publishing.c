@@ -4,6 +4,7 @@
 #include "dataplane/topic/dedup.h"
 #include "dataplane/topic/dispatch.h"
 #include "dataplane/topic/pacing.h"
+#include "dataplane/topic/stats.h"
 #include "dataplane/wire/frame.h"
 
 /* In place of an entry's id: this is no receipt, and keeps an eviction's place in the line. */
@@ -79,9 +80,10 @@ static void answer_in_order(struct partition *partition, const struct pending_re
 }
 
 /* Returns the entry's id. */
-static uint64_t accept_entry(struct partition *partition, const struct publish *publish,
+static uint64_t accept_entry(struct producer *producer, const struct publish *publish,
 			     const uint8_t *bytes, uint32_t len)
 {
+	struct partition *partition = producer->attachment.partition;
 	struct producer_counters *counters = &partition->topics->producers.counters;
 	struct log_entry entry = { .bytes = bytes,
 				   .len = len,
@@ -91,6 +93,8 @@ static uint64_t accept_entry(struct partition *partition, const struct publish *
 	counters->entries_published++;
 	counters->messages_published += entry.messages;
 	counters->bytes_published += len;
+	stats_count(&producer->stats.in, partition->topics, entry.messages, len);
+	partition_count_traffic(&partition->bundle, BUNDLE_IN, entry.messages, len);
 	if (partition->log)
 		return log_append(partition->log, &entry);
 	dispatch_live(partition, &entry);
@@ -150,7 +154,7 @@ static void screen_entry(struct pending_receipt *pending, const struct publish *
 		partition->topics->producers.counters.dedup_duplicates++;
 		pending->ticket.outcome = SEND_DUPLICATE;
 	} else {
-		pending->entry_id = accept_entry(partition, publish, entry, len);
+		pending->entry_id = accept_entry(producer, publish, entry, len);
 		if (partition->producers.dedup)
 			dedup_note_appended(producer, &facts, entry);
 	}
@@ -181,7 +185,7 @@ void producer_publish(struct producer *producer, const struct publish *publish,
 		if (UNLIKELY(partition->producers.screens_entries || publish->is_delayed))
 			screen_entry(&pending, publish, entry, len);
 		else
-			pending.entry_id = accept_entry(partition, publish, entry, len);
+			pending.entry_id = accept_entry(producer, publish, entry, len);
 	}
 	answer_in_order(partition, &pending);
 	if (UNLIKELY(pending.ticket.outcome != SEND_ACCEPTED) &&

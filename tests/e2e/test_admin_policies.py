@@ -353,7 +353,10 @@ def test_clients_are_told_which_limit_refuses_them(broker, namespace, connect, l
 
 @pytest.mark.blitzar_only
 def test_partitions_count_towards_a_namespaces_topics(namespace):
-    topic, other = namespace.topic("t", 3), Scope(namespace.broker, f"persistent://{namespace.name}/u")
+    topic, other = (
+        namespace.topic("t", 3),
+        Scope(namespace.broker, f"persistent://{namespace.name}/u"),
+    )
     assert namespace.get("/maxTopicsPerNamespace") == 0
     namespace.set("maxTopicsPerNamespace", 4)
 
