@@ -4,9 +4,11 @@
 
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/compaction.h"
+#include "dataplane/topic/entry_errand.h"
 #include "dataplane/topic/last_id.h"
 #include "dataplane/topic/partition.h"
 #include "dataplane/topic/producer.h"
+#include "dataplane/topic/subscription_errand.h"
 #include "dataplane/topic/upkeep.h"
 
 static void send_answer(struct topics *topics, struct errand_answer answer, const void *tail,
@@ -71,8 +73,10 @@ static void run(struct errand *errand)
 {
 	switch (errand->kind) {
 	case ERRAND_SUBSCRIPTION:
+		subscription_errand(errand);
+		break;
 	case ERRAND_FIND_ENTRY:
-		errand_fail(errand, SERVER_NOT_ALLOWED, "this errand is not supported");
+		entry_errand(errand);
 		break;
 	case ERRAND_TERMINATE:
 		termination_errand(errand);
