@@ -98,6 +98,7 @@ static void on_mail(void *context, unsigned from, const struct mail *mail)
 		break;
 	case MAIL_DRAIN:
 		begin_phase(shard, SHARD_DRAINING, mail->head);
+		topics_receive(shard->topics, from, mail);
 		clients_drain(shard->clients);
 		break;
 	case MAIL_STOP:

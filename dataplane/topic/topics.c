@@ -8,6 +8,8 @@
 #include "dataplane/topic/compaction.h"
 #include "dataplane/topic/consumer_requests.h"
 #include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/loaded_list.h"
+#include "dataplane/topic/pacing.h"
 #include "dataplane/topic/partition.h"
 #include "dataplane/topic/parts.h"
 #include "dataplane/topic/producer.h"
@@ -147,6 +149,12 @@ void topics_receive(struct topics *topics, unsigned from, const struct mail *mai
 		break;
 	case MAIL_SET_POLICY:
 		receive_policy(topics, from, mail);
+		break;
+	case MAIL_LIST_LOADED:
+		loaded_list_send(topics, from, mail);
+		break;
+	case MAIL_DRAIN:
+		pacing_stop_holding_receipts(topics);
 		break;
 	case MAIL_ERRAND:
 		errand_receive(topics, mail);
