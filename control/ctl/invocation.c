@@ -1,188 +1,90 @@
 #include "control/ctl/invocation.h"
 
-#include <string.h>
+#define REFUSE(...) failure_set(failure, (enum status)STATUS_USAGE, __VA_ARGS__)
+#define TITLE COMMAND_TITLE(invocation->group, invocation->command)
 
-#include "control/ctl/policy_commands.h"
-
-#define GLOBAL_OPTIONS (OPTION_BIT(PARTITIONS) - 1)
-
-static const struct option_spec {
-	const char *names[5];
-	const char *value; /* NULL for a flag. */
-	const char *help;
-} option_specs[OPTION_COUNT] = {
-	[OPTION_SOCKET] = { { "--socket" }, "PATH", "the control socket (./data/control.sock)" },
-	[OPTION_URL] = { { "--url", "--admin-url" },
-			 "URL",
-			 "the web port, as in http://localhost:8080" },
-	[OPTION_JSON] = { { "--json" }, NULL, "print results as JSON" },
-	[OPTION_HELP] = { { "--help", "-h" }, NULL, "print help" },
-	[OPTION_VERSION] = { { "--version" }, NULL, "print the version" },
-	[OPTION_PARTITIONS] = { { "--partitions", "-p" }, "N", "the number of partitions" },
-	[OPTION_FORCE] = { { "--force", "-f" }, NULL, "disconnect its producers and consumers" },
-	[OPTION_TOPIC_DOMAIN] = { { "--topic-domain", "-td" },
-				  "SCHEME",
-				  "persistent or non-persistent (both)" },
-	[OPTION_LISTENER_NAME] = { { "--listener-name" },
-				   "NAME",
-				   "kernel, bypass or one of advertisedListeners" },
-	[OPTION_BUNDLES] = { { "--bundles", "-b" },
-			     "N",
-			     "the number of bundles (the broker's default)" },
-	[OPTION_ADMIN_ROLES] = { { "--admin-roles", "-r" }, "A,B", "roles to record" },
-	[OPTION_CLUSTERS] = { { "--clusters", "--allowed-clusters", "-c" },
-			      "NAME",
-			      "the broker's cluster" },
-	[OPTION_WAIT] = { { "--wait-complete", "-w" }, NULL, "wait while it is running" },
-	[OPTION_SCHEMA_VERSION] = { { "--version", "-v" }, "N", "that version (the latest)" },
-	[OPTION_ALL_VERSIONS] = { { "--all-version", "-a" }, NULL, "every version" },
-	[OPTION_FILENAME] = { { "--filename", "-f" },
-			      "FILE",
-			      "JSON with type, schema and properties" },
-	[OPTION_FORCE_SCHEMA] = { { "--force", "-f" },
-				  NULL,
-				  "leave no trace, so that versions start again" },
-	[OPTION_APPLIED] = { { "--applied", "-ap" },
-			     NULL,
-			     "show the value in force, from whichever level" },
-	[OPTION_ENABLE] = { { "--enable", "-e" }, NULL, "switch it on" },
-	[OPTION_DISABLE] = { { "--disable", "-d" }, NULL, "switch it off" },
-	[OPTION_RETENTION_TIME] = { { "--time", "-t" },
-				    "TIME",
-				    "as in 100m, 3h or 2d; 0: none, -1: no limit" },
-	[OPTION_RETENTION_SIZE] = { { "--size", "-s" },
-				    "SIZE",
-				    "as in 10M or 16G; 0: none, -1: no limit" },
-	[OPTION_LIMIT] = { { "--limit", "-l" },
-			   "SIZE",
-			   "as in 10M or 16G, for destination_storage" },
-	[OPTION_LIMIT_TIME] = { { "--limitTime", "-lt" },
-				"TIME",
-				"as in 100m or 3h, for message_age" },
-	[OPTION_QUOTA_POLICY] = { { "--policy", "-p" },
-				  "NAME",
-				  "producer_request_hold, producer_exception or "
-				  "consumer_backlog_eviction" },
-	[OPTION_QUOTA_TYPE] = { { "--type", "-t" },
-				"NAME",
-				"destination_storage (the default) or message_age" },
-	[OPTION_TTL] = { { "--messageTTL", "-ttl", "--ttl", "-t" },
-			 "TIME",
-			 "as in 90 or 3h; 0: never" },
-	[OPTION_DELETE_INACTIVE] = { { "--enable-delete-while-inactive", "-e" },
-				     NULL,
-				     "delete inactive topics" },
-	[OPTION_KEEP_INACTIVE] = { { "--disable-delete-while-inactive", "-d" }, NULL, "keep them" },
-	[OPTION_INACTIVE_TIME] = { { "--max-inactive-duration", "-t" }, "TIME", "as in 90 or 3h" },
-	[OPTION_DELETE_MODE] = { { "--delete-mode", "-m" },
-				 "NAME",
-				 "delete_when_no_subscriptions or "
-				 "delete_when_subscriptions_caught_up" },
-	[OPTION_EXPIRY_MINUTES] = { { "--time", "-t" }, "MINUTES", "0: never" },
-	[OPTION_THRESHOLD] = { { "--threshold", "-t" },
-			       "SIZE",
-			       "as in 10M or 16G; 0: only on request" },
-	[OPTION_TICK_TIME] = { { "--time", "-t" },
-			       "TIME",
-			       "the tick, which is only recorded (1s)" },
-	[OPTION_MAX_DELAY] = { { "--maxDelay", "-md" }, "TIME", "the longest delay (no limit)" },
-	[OPTION_MAX_UNACKED] = { { "--maxNum", "-m", "-c", "--max-unacked-messages-per-topic",
-				   "--max-unacked-messages-per-subscription" },
-				 "N",
-				 "0: no limit" },
-	[OPTION_TOPIC_TYPE] = { { "--type", "-t" },
-				"NAME",
-				"non-partitioned (the default) or partitioned" },
-	[OPTION_NUM_PARTITIONS] = { { "--num-partitions", "-n" }, "N", "for partitioned topics" },
-	[OPTION_STRATEGY] = { { "--compatibility", "-c", "--strategy", "-s" },
-			      "NAME",
-			      "such as FULL, BACKWARD or ALWAYS_COMPATIBLE" },
-};
-
-_Static_assert(OPTION_COUNT <= 64, "an option_set has a bit for each");
-
-static const char *const operand_names[] = {
-	[OPERAND_NONE] = "",
-	[OPERAND_TENANT] = " TENANT",
-	[OPERAND_NAMESPACE] = " TENANT/NAMESPACE",
-	[OPERAND_TOPIC] = " TOPIC",
-};
-
-#define REFUSE(...) failure_set(failure, STATUS_USAGE, __VA_ARGS__)
-
-const char *option_name(enum option_id id)
+const char *operand_name(enum operand operand)
 {
-	return option_specs[id].names[0];
+	static const char *const names[] = {
+		[OPERAND_NONE] = "",          [OPERAND_CLUSTER] = " CLUSTER",
+		[OPERAND_TENANT] = " TENANT", [OPERAND_NAMESPACE] = " TENANT/NAMESPACE",
+		[OPERAND_TOPIC] = " TOPIC",
+	};
+
+	return names[operand];
 }
 
-static bool includes(option_set options, unsigned id)
+struct command_title command_title(const struct group *group, const struct command *command)
 {
-	return options >> id & 1;
+	struct command_title title;
+
+	snprintf(title.text, sizeof(title.text), "%s%s%s", group->name, *group->name ? " " : "",
+		 command->name);
+	return title;
 }
 
-static const struct option_spec *find_option(option_set among, const char *word, size_t len)
+enum option_id invocation_find_option(const struct invocation *invocation, const char *word,
+				      size_t len)
 {
-	for (unsigned id = 0; id < OPTION_COUNT; id++) {
-		const struct option_spec *spec = &option_specs[id];
+	enum option_id first = OPTION_NONE;
 
-		for (size_t i = 0; i < ARRAY_LEN(spec->names) && spec->names[i]; i++)
-			if (includes(among, id) && strlen(spec->names[i]) == len &&
-			    memcmp(word, spec->names[i], len) == 0)
-				return spec;
+	for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+		if (!option_is_spelled(id, word, len))
+			continue;
+		/* A spelling such as -t means different things to different commands. */
+		if (invocation->command && command_argument(invocation->command, id))
+			return id;
+		first = first ?: id;
 	}
-	return NULL;
+	return first;
 }
 
-/* Leaves `*words` at the last word that it used. */
-static enum status take_option(char *const **words, struct invocation *invocation,
+static enum status take_value(struct invocation *invocation, enum option_id id, const char *text,
+			      struct failure *failure)
+{
+	invocation->awaited = OPTION_NONE;
+	if (option_specs[id].value && !*text && option_specs[id].kind != VALUE_TEXTS)
+		return REFUSE("%s needs a value", OPTION_NAME(id));
+	if (invocation->given_count == MAX_GIVEN_OPTIONS)
+		return REFUSE("there are more than %d options", MAX_GIVEN_OPTIONS);
+	invocation->given[invocation->given_count++] = (struct given_option){ id, text };
+	invocation->options[id] = text;
+	return STATUS_OK;
+}
+
+static enum status take_option(struct invocation *invocation, const char *word,
 			       struct failure *failure)
 {
-	const char *word = **words, *equals = strchrnul(word, '=');
-	size_t len = (size_t)(equals - word);
-	/* A spelling such as -t means different things to different commands. */
-	option_set own = invocation->command ? invocation->command->options : 0;
-	const struct option_spec *spec =
-		find_option(own, word, len) ?: find_option(UINT64_MAX, word, len);
+	const char *equals = strchrnul(word, '=');
+	enum option_id id = invocation_find_option(invocation, word, (size_t)(equals - word));
 
-	if (!spec)
+	if (!id)
 		return REFUSE("unknown option %s; see --help", word);
-
-	const char **value = &invocation->options[spec - option_specs];
-	if (*value)
-		return REFUSE("%s is given twice", spec->names[0]);
-	if (!spec->value) {
-		*value = "";
-		return *equals ? REFUSE("%s takes no value", spec->names[0]) : STATUS_OK;
-	}
-	*value = *equals ? equals + 1 : *++*words;
-	return *value && **value ? STATUS_OK : REFUSE("%s needs a value", spec->names[0]);
+	if (invocation->options[id] && !option_repeats(id))
+		return REFUSE("%s is given twice", OPTION_NAME(id));
+	if (!option_specs[id].value)
+		return *equals ? REFUSE("%s takes no value", OPTION_NAME(id))
+			       : take_value(invocation, id, "", failure);
+	if (*equals)
+		return take_value(invocation, id, equals + 1, failure);
+	invocation->awaited = id;
+	return STATUS_OK;
 }
 
-/* A NULL `name` finds the group's first command. */
-static const struct command *find_command(const char *group, const char *name)
-{
-	for (const struct command *command = commands; command->group; command++)
-		if (strcmp(command->group, group) == 0 &&
-		    (!name || strcmp(command->name, name) == 0))
-			return command;
-	return NULL;
-}
-
-static enum status take_word(const char *word, struct invocation *invocation,
+static enum status take_name(struct invocation *invocation, const char *word,
 			     struct failure *failure)
 {
-	if (!invocation->group) {
-		invocation->group = word;
-		if (!find_command(word, NULL) && !group_has_policies(word))
-			return REFUSE("unknown group '%s'; see --help", word);
-	} else if (!invocation->command) {
-		invocation->policy =
-			policy_command_find(invocation->group, word, &invocation->policy_command);
-		invocation->command = invocation->policy ? &invocation->policy_command
-							 : find_command(invocation->group, word);
-		if (!invocation->command)
-			return REFUSE("unknown command '%s'; see %s --help", word,
-				      invocation->group);
+	if (!invocation->group && (invocation->group = group_find(word)))
+		return STATUS_OK;
+	if (!invocation->command) {
+		const struct group *group = invocation->group ?: &lone_commands;
+
+		if (!command_find(group, word, &invocation->found))
+			return invocation->group ? REFUSE("unknown command '%s'; see %s --help",
+							  word, group->name)
+						 : REFUSE("unknown group '%s'; see --help", word);
+		invocation->group = group;
+		invocation->command = &invocation->found;
 	} else if (invocation->operand || invocation->command->operand == OPERAND_NONE) {
 		return REFUSE("unexpected argument '%s'", word);
 	} else {
@@ -191,20 +93,36 @@ static enum status take_word(const char *word, struct invocation *invocation,
 	return STATUS_OK;
 }
 
+enum status invocation_take(struct invocation *invocation, const char *word,
+			    struct failure *failure)
+{
+	if (invocation->awaited)
+		return take_value(invocation, invocation->awaited, word, failure);
+	if (invocation->options_ended || *word != '-')
+		return take_name(invocation, word, failure);
+	if (strcmp(word, "--") != 0)
+		return take_option(invocation, word, failure);
+	invocation->options_ended = true;
+	return STATUS_OK;
+}
+
 static enum status check_options(const struct invocation *invocation, struct failure *failure)
 {
-	const struct command *command = invocation->command;
+	const char *const *given = invocation->options;
 
-	for (unsigned id = 0; id < OPTION_COUNT; id++) {
-		const char *name = option_specs[id].names[0];
+	for (enum option_id id = 0; id < OPTION_COUNT; id++)
+		if (given[id] && !option_is_global(id) &&
+		    !command_argument(invocation->command, id))
+			return REFUSE("%s does not take %s", TITLE, OPTION_NAME(id));
+	FOR_EACH_ARGUMENT (argument, invocation->command) {
+		enum option_id id = argument->option;
 
-		if (invocation->options[id] && !includes(command->options | GLOBAL_OPTIONS, id))
-			return REFUSE("%s %s does not take %s", command->group, command->name,
-				      name);
-		if (!invocation->options[id] && includes(command->required_options, id))
-			return REFUSE("%s %s needs %s", command->group, command->name, name);
+		if (argument->is_required && !given[id])
+			return REFUSE("%s needs %s", TITLE, OPTION_NAME(id));
+		if (argument_is_switch(argument) && !given[id] == !given[id + 1])
+			return REFUSE("give either %s or %s", OPTION_NAME(id), OPTION_NAME(id + 1));
 	}
-	if (invocation->options[OPTION_SOCKET] && invocation->options[OPTION_URL])
+	if (given[OPTION_SOCKET] && given[OPTION_URL])
 		return REFUSE("give --socket or --url, not both");
 	return STATUS_OK;
 }
@@ -220,115 +138,39 @@ static bool is_namespace(const char *text)
 /* A name that passes is safe in a URL's path, a topic's once its last part is encoded. */
 static enum status check_operand(struct invocation *invocation, struct failure *failure)
 {
-	const struct command *command = invocation->command;
+	enum operand operand = invocation->command->operand;
 	const char *text = invocation->operand;
 
-	if (command->operand == OPERAND_NONE)
+	if (operand == OPERAND_NONE || (!text && invocation->command->operand_is_optional))
 		return STATUS_OK;
 	if (!text)
-		return REFUSE("%s %s needs%s", command->group, command->name,
-			      operand_names[command->operand]);
-	if (command->operand == OPERAND_TOPIC)
+		return REFUSE("%s needs%s", TITLE, operand_name(operand));
+	if (operand == OPERAND_TOPIC)
 		return topic_name_parse(&invocation->topic, text, failure) ? STATUS_REFUSED
 									   : STATUS_OK;
-	if (command->operand == OPERAND_TENANT ? name_part_is_valid(text, strlen(text))
-					       : is_namespace(text))
+	if (operand == OPERAND_NAMESPACE ? is_namespace(text)
+					 : name_part_is_valid(text, strlen(text)))
 		return STATUS_OK;
 	return failure_set(failure, STATUS_REFUSED,
 			   "expected%s, made of ASCII letters, digits and _-=:. but got '%s'",
-			   operand_names[command->operand], text);
+			   operand_name(operand), text);
 }
 
 enum status invocation_parse(int argc, char *const *argv, struct invocation *invocation,
 			     struct failure *failure)
 {
-	bool options_ended = false;
-
 	*invocation = (struct invocation){ 0 };
-	for (char *const *words = argv + 1; words < argv + argc; words++) {
-		enum status status = STATUS_OK;
+	for (int i = 1; i < argc; i++) {
+		enum status status = invocation_take(invocation, argv[i], failure);
 
-		if (options_ended || **words != '-')
-			status = take_word(*words, invocation, failure);
-		else if (strcmp(*words, "--") == 0)
-			options_ended = true;
-		else
-			status = take_option(&words, invocation, failure);
 		if (status)
 			return status;
 	}
+	if (invocation->awaited)
+		return REFUSE("%s needs a value", OPTION_NAME(invocation->awaited));
 	if (invocation->options[OPTION_HELP] || invocation->options[OPTION_VERSION])
 		return STATUS_OK;
 	if (!invocation->command)
 		return REFUSE("expected GROUP COMMAND; see --help");
 	return check_options(invocation, failure) ?: check_operand(invocation, failure);
-}
-
-static void print_options(option_set options, FILE *file)
-{
-	fputs("\nOptions:\n", file);
-	for (unsigned id = 0; id < OPTION_COUNT; id++) {
-		const struct option_spec *spec = &option_specs[id];
-		int width = 0;
-
-		if (!includes(options, id))
-			continue;
-		for (size_t i = 0; i < ARRAY_LEN(spec->names) && spec->names[i]; i++)
-			width += fprintf(file, "%s%s", i ? ", " : "  ", spec->names[i]);
-		width += fprintf(file, " %s", spec->value ?: "");
-		fprintf(file, "%*s %s\n", MAX(42 - width, 0), "", spec->help);
-	}
-}
-
-static void print_command_help(const struct command *command, FILE *file)
-{
-	fprintf(file, "Usage: blitzarctl [OPTION]... %s %s%s", command->group, command->name,
-		operand_names[command->operand]);
-	for (unsigned id = 0; id < OPTION_COUNT; id++)
-		if (includes(command->required_options, id))
-			fprintf(file, " %s %s", option_specs[id].names[0], option_specs[id].value);
-	fprintf(file, "\n\n%s\n", command->help);
-	if (command->operand == OPERAND_TOPIC)
-		fputs("TOPIC is NAME, TENANT/NAMESPACE/NAME or SCHEME://TENANT/NAMESPACE/NAME.\n",
-		      file);
-	print_options(command->options | GLOBAL_OPTIONS, file);
-}
-
-static void print_policies(const char *group, FILE *file)
-{
-	const char *name, *help;
-
-	fprintf(file,
-		"\nPolicies, as %s get-NAME, set-NAME and remove-NAME (but get-backlog-quotas):\n",
-		group);
-	for (size_t i = 0; (name = policy_command_at(group, i, &help)); i++)
-		fprintf(file, "  %-48s %s\n", name, help);
-}
-
-void invocation_print_help(const struct invocation *invocation, FILE *file)
-{
-	if (invocation->command) {
-		print_command_help(invocation->command, file);
-		return;
-	}
-	fprintf(file, "Usage: blitzarctl [--socket PATH | --url URL] [--json] %s COMMAND ...\n",
-		invocation->group ?: "GROUP");
-	if (!invocation->group || find_command(invocation->group, NULL))
-		fputc('\n', file);
-	for (const struct command *command = commands; command->group; command++) {
-		if (invocation->group && strcmp(command->group, invocation->group) != 0)
-			continue;
-
-		int width = fprintf(file, "  %s %s%s", command->group, command->name,
-				    operand_names[command->operand]);
-		fprintf(file, "%*s %s\n", MAX(50 - width, 0), "", command->help);
-	}
-	if (!invocation->group)
-		fputs("\nFor policies, see namespaces --help and topicPolicies --help.\n", file);
-	else if (group_has_policies(invocation->group))
-		print_policies(invocation->group, file);
-	print_options(GLOBAL_OPTIONS, file);
-	fputs("\nExit status: 0 done, 1 the broker failed, 2 bad usage, 3 broker unavailable,\n"
-	      "4 not found, 5 conflict, 6 refused, 7 not supported.\n",
-	      file);
 }

@@ -1,5 +1,5 @@
-#include "control/ctl/printing.h"
-#include "control/ctl/session.h"
+#include "control/ctl/help.h"
+#include "control/ctl/request.h"
 #include "dataplane/base/version.h"
 
 static enum status run(const struct invocation *invocation, struct failure *failure)
@@ -7,16 +7,17 @@ static enum status run(const struct invocation *invocation, struct failure *fail
 	struct session session;
 
 	if (invocation->options[OPTION_HELP]) {
-		invocation_print_help(invocation, stdout);
+		help_print(invocation, stdout);
 		return STATUS_OK;
 	}
 	if (invocation->options[OPTION_VERSION]) {
 		puts("blitzarctl " BLITZAR_VERSION);
 		return STATUS_OK;
 	}
+	session_init(&session, invocation);
 
-	enum status status = session_open(&session, invocation);
-	status = status ?: invocation->command->run(&session);
+	enum status status = session_read_values(&session);
+	status = status ?: (invocation->command->run ?: request_run)(&session);
 	*failure = session.failure;
 	session_close(&session);
 	curl_global_cleanup();
@@ -27,8 +28,13 @@ int main(int argc, char **argv)
 {
 	struct invocation invocation;
 	struct failure failure;
-	enum status status = invocation_parse(argc, argv, &invocation, &failure);
 
+	if (argc > 1 && strcmp(argv[1], COMPLETE_ARGUMENT) == 0) {
+		completion_print(argc - 2, argv + 2, stdout);
+		return STATUS_OK;
+	}
+
+	enum status status = invocation_parse(argc, argv, &invocation, &failure);
 	status = status ?: run(&invocation, &failure);
 	if (!status && (fflush(stdout) || ferror(stdout)))
 		status = failure_set(&failure, STATUS_FAILED, "cannot write the result: %m");

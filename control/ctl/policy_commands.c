@@ -1,32 +1,7 @@
-#include "control/ctl/policy_commands.h"
+/* get-NAME, set-NAME and remove-NAME for each policy, in the groups for namespaces and topics. */
+#include "control/ctl/request.h"
 
-#include "control/ctl/commands.h"
-#include "control/ctl/units.h"
-
-#define MAX_ARGUMENTS 3
-
-/* How one option becomes part of the policy's value. */
-struct argument {
-	enum {
-		ARGUMENT_NONE,
-		ARGUMENT_AMOUNT,
-		ARGUMENT_TEXT,
-		ARGUMENT_SWITCH, /* `option`, or the one after it, which says the opposite. */
-		ARGUMENT_FLAG,
-	} kind;
-	enum option_id option;
-	const char *key; /* NULL if it is the whole value. */
-	enum unit unit;
-	bool is_optional;
-	const char *fallback;
-};
-
-#define AMOUNT(option_, unit_, key_) \
-	.kind = ARGUMENT_AMOUNT, .option = OPTION_##option_, .unit = UNIT_##unit_, .key = (key_)
-#define TEXT(option_, key_) .kind = ARGUMENT_TEXT, .option = OPTION_##option_, .key = (key_)
-#define SWITCH(option_, key_) \
-	.kind = ARGUMENT_SWITCH, .option = OPTION_##option_, .key = (key_), .is_optional = true
-#define OR(fallback_) .is_optional = true, .fallback = (fallback_)
+#define MAX_FIELDS 4
 
 struct policy_route {
 	const char *name; /* NULL if that level has no such policy. */
@@ -37,314 +12,184 @@ struct policy_route {
 	} how;
 };
 
-static const struct policy_command {
+#define POLICY(name_, help_) .name = (name_), .help = (help_)
+#define ROUTES(namespace_, topic_) .of_namespace.name = (namespace_), .of_topic.name = (topic_)
+#define ROUTE(name_) ROUTES(name_, name_)
+#define WHOLE(option) .arguments = { { AS_BODY(option), REQUIRED } }
+#define ON_OR_OFF .arguments = { { AS_BODY(ENABLE) } }
+#define DISPATCH_RATE                                                                           \
+	.arguments = { { IN_BODY(DISPATCH_MESSAGES, "dispatchThrottlingRateInMsg"), OR("-1") }, \
+		       { IN_BODY(DISPATCH_BYTES, "dispatchThrottlingRateInByte"), OR("-1") },   \
+		       { IN_BODY(DISPATCH_PERIOD, "ratePeriodInSecond"), OR("1") },             \
+		       { IN_BODY(RELATIVE_RATE, "relativeToPublishRate") } }
+
+static const struct policy {
 	const char *name, *help;
 	struct policy_route of_namespace, of_topic;
-	struct argument arguments[MAX_ARGUMENTS];
+	struct argument arguments[MAX_FIELDS];
 	bool is_quota;
 } policies[] = {
-	{ .name = "retention",
-	  .help = "What is kept of acknowledged messages.",
-	  .of_namespace.name = "retention",
-	  .of_topic.name = "retention",
-	  .arguments = { { AMOUNT(RETENTION_TIME, MINUTES, "retentionTimeInMinutes") },
-			 { AMOUNT(RETENTION_SIZE, MIB, "retentionSizeInMB") } } },
-	{ .name = "backlog-quota",
-	  .help = "How large or how old a backlog may get.",
-	  .of_namespace.name = "backlogQuota",
-	  .of_topic.name = "backlogQuota",
-	  .arguments = { { AMOUNT(LIMIT, BYTES, "limitSize"), OR("-1") },
-			 { AMOUNT(LIMIT_TIME, SECONDS, "limitTime"), OR("-1") },
-			 { TEXT(QUOTA_POLICY, "policy") } },
+	{ POLICY("retention", "What is kept of acknowledged messages."), ROUTE("retention"),
+	  .arguments = { { IN_BODY(RETENTION_TIME, "retentionTimeInMinutes"), REQUIRED },
+			 { IN_BODY(RETENTION_SIZE, "retentionSizeInMB"), REQUIRED } } },
+	{ POLICY("backlog-quota", "How large or how old a backlog may get."), ROUTE("backlogQuota"),
+	  .arguments = { { IN_BODY(LIMIT, "limitSize"), OR("-1") },
+			 { IN_BODY(LIMIT_TIME, "limitTime"), OR("-1") },
+			 { IN_BODY(QUOTA_POLICY, "policy"), REQUIRED },
+			 { IN_QUERY(QUOTA_TYPE, "backlogQuotaType") } },
 	  .is_quota = true },
-	{ .name = "message-ttl",
-	  .help = "When a message counts as acknowledged.",
-	  .of_namespace.name = "messageTTL",
-	  .of_topic = { "messageTTL", SET_BY_QUERY },
-	  .arguments = { { AMOUNT(TTL, SECONDS, NULL) } } },
-	{ .name = "deduplication",
-	  .help = "Whether a resent message is stored only once.",
-	  .of_namespace.name = "deduplication",
-	  .of_topic.name = "deduplicationEnabled",
-	  .arguments = { { SWITCH(ENABLE, NULL) } } },
-	{ .name = "inactive-topic-policies",
-	  .help = "When an unused topic is deleted.",
-	  .of_namespace.name = "inactiveTopicPolicies",
-	  .of_topic.name = "inactiveTopicPolicies",
-	  .arguments = { { SWITCH(DELETE_INACTIVE, "deleteWhileInactive") },
-			 { AMOUNT(INACTIVE_TIME, SECONDS, "maxInactiveDurationSeconds") },
-			 { TEXT(DELETE_MODE, "inactiveTopicDeleteMode") } } },
-	{ .name = "subscription-expiration-time",
-	  .help = "When an unused subscription is deleted.",
-	  .of_namespace.name = "subscriptionExpirationTime",
-	  .of_topic = { "subscriptionExpirationTime", SET_BY_QUERY },
-	  .arguments = { { AMOUNT(EXPIRY_MINUTES, COUNT, NULL) } } },
-	{ .name = "compaction-threshold",
-	  .help = "When compaction starts by itself.",
-	  .of_namespace = { "compactionThreshold", SET_BY_PUT },
-	  .of_topic.name = "compactionThreshold",
-	  .arguments = { { AMOUNT(THRESHOLD, BYTES, NULL) } } },
-	{ .name = "delayed-delivery",
-	  .help = "Whether messages wait for their delivery time.",
-	  .of_namespace.name = "delayedDelivery",
-	  .of_topic.name = "delayedDelivery",
-	  .arguments = { { SWITCH(ENABLE, "active") },
-			 { AMOUNT(TICK_TIME, MILLISECONDS, "tickTime"), OR("1s") },
-			 { AMOUNT(MAX_DELAY, MILLISECONDS, "maxDeliveryDelayInMillis"),
+	{ POLICY("message-ttl", "When a message counts as acknowledged."), ROUTE("messageTTL"),
+	  .of_topic.how = SET_BY_QUERY, WHOLE(TTL) },
+	{ POLICY("deduplication", "Whether a resent message is stored only once."),
+	  ROUTES("deduplication", "deduplicationEnabled"), ON_OR_OFF },
+	{ POLICY("inactive-topic-policies", "When an unused topic is deleted."),
+	  ROUTE("inactiveTopicPolicies"),
+	  .arguments = { { IN_BODY(DELETE_INACTIVE, "deleteWhileInactive") },
+			 { IN_BODY(INACTIVE_TIME, "maxInactiveDurationSeconds"), REQUIRED },
+			 { IN_BODY(DELETE_MODE, "inactiveTopicDeleteMode"), REQUIRED } } },
+	{ POLICY("subscription-expiration-time", "When an unused subscription is deleted."),
+	  ROUTE("subscriptionExpirationTime"), .of_topic.how = SET_BY_QUERY,
+	  WHOLE(EXPIRY_MINUTES) },
+	{ POLICY("compaction-threshold", "When compaction starts by itself."),
+	  ROUTE("compactionThreshold"), .of_namespace.how = SET_BY_PUT, WHOLE(THRESHOLD) },
+	{ POLICY("delayed-delivery", "Whether messages wait for their delivery time."),
+	  ROUTE("delayedDelivery"),
+	  .arguments = { { IN_BODY(ENABLE, "active") },
+			 { IN_BODY(TICK_TIME, "tickTime"), OR("1s") },
+			 { IN_BODY(MAX_DELAY, "maxDeliveryDelayInMillis"), OR("0") } } },
+	{ POLICY("max-unacked-messages-per-consumer", "When a consumer gets no more."),
+	  ROUTES("maxUnackedMessagesPerConsumer", "maxUnackedMessagesOnConsumer"),
+	  WHOLE(MAX_UNACKED) },
+	{ POLICY("max-unacked-messages-per-subscription", "When a subscription gets no more."),
+	  ROUTES("maxUnackedMessagesPerSubscription", "maxUnackedMessagesOnSubscription"),
+	  WHOLE(MAX_UNACKED) },
+	{ POLICY("auto-topic-creation", "Whether using a topic creates it."),
+	  ROUTES("autoTopicCreation", NULL),
+	  .arguments = { { IN_BODY(ENABLE, "allowAutoTopicCreation") },
+			 { IN_BODY(TOPIC_TYPE, "topicType"), OR("non-partitioned") },
+			 { IN_BODY(NUM_PARTITIONS, "defaultNumPartitions") } } },
+	{ POLICY("auto-subscription-creation", "Whether using a subscription creates it."),
+	  ROUTE("autoSubscriptionCreation"),
+	  .arguments = { { IN_BODY(ENABLE, "allowAutoSubscriptionCreation"),
+			   .is_plain_flag = true } } },
+	{ POLICY("schema-compatibility-strategy", "How a new schema must relate to earlier ones."),
+	  ROUTE("schemaCompatibilityStrategy"), .of_namespace.how = SET_BY_PUT,
+	  .of_topic.how = SET_BY_PUT, WHOLE(STRATEGY) },
+	{ POLICY("is-allow-auto-update-schema", "Whether clients may add schema versions."),
+	  ROUTES("isAllowAutoUpdateSchema", NULL), ON_OR_OFF },
+	{ POLICY("schema-validation-enforce", "Whether producers need the topic's schema."),
+	  ROUTE("schemaValidationEnforced"), ON_OR_OFF },
+
+	{ POLICY("publish-rate", "How fast a partition takes messages."), ROUTE("publishRate"),
+	  .arguments = { { IN_BODY(PUBLISH_MESSAGES, "publishThrottlingRateInMsg"), OR("-1") },
+			 { IN_BODY(PUBLISH_BYTES, "publishThrottlingRateInByte"), OR("-1") } } },
+	{ POLICY("dispatch-rate", "How fast a partition delivers."), ROUTE("dispatchRate"),
+	  DISPATCH_RATE },
+	{ POLICY("subscription-dispatch-rate", "How fast each subscription is served."),
+	  ROUTE("subscriptionDispatchRate"), DISPATCH_RATE },
+	{ POLICY("subscribe-rate", "How often a consumer may subscribe."), ROUTE("subscribeRate"),
+	  .arguments = { { IN_BODY(SUBSCRIBE_RATE, "subscribeThrottlingRatePerConsumer"),
+			   OR("-1") },
+			 { IN_BODY(SUBSCRIBE_PERIOD, "ratePeriodInSecond"), OR("30") } } },
+	{ POLICY("max-producers-per-topic", "The most producers on a partition."),
+	  ROUTES("maxProducersPerTopic", NULL), WHOLE(MAX_PRODUCERS) },
+	{ POLICY("max-producers", "The most producers on a partition."),
+	  ROUTES(NULL, "maxProducers"), WHOLE(MAX_PRODUCERS) },
+	{ POLICY("max-consumers-per-topic", "The most consumers on a partition."),
+	  ROUTES("maxConsumersPerTopic", NULL), WHOLE(MAX_CONSUMERS) },
+	{ POLICY("max-consumers", "The most consumers on a partition."),
+	  ROUTES(NULL, "maxConsumers"), WHOLE(MAX_CONSUMERS) },
+	{ POLICY("max-consumers-per-subscription", "The most consumers on a subscription."),
+	  ROUTE("maxConsumersPerSubscription"), WHOLE(MAX_SUBSCRIPTION_CONSUMERS) },
+	{ POLICY("max-subscriptions-per-topic", "The most subscriptions on a partition."),
+	  ROUTE("maxSubscriptionsPerTopic"), WHOLE(MAX_SUBSCRIPTIONS) },
+	{ POLICY("max-topics-per-namespace", "The most topics."),
+	  ROUTES("maxTopicsPerNamespace", NULL), WHOLE(MAX_TOPICS) },
+	{ POLICY("max-message-size", "The largest message."), ROUTES(NULL, "maxMessageSize"),
+	  WHOLE(MAX_MESSAGE_SIZE) },
+	{ POLICY("subscription-types-enabled", "Which types of subscription are allowed."),
+	  ROUTE("subscriptionTypesEnabled"), WHOLE(SUBSCRIPTION_TYPES) },
+	{ POLICY("encryption-required", "Whether producers must encrypt."),
+	  ROUTES("encryptionRequired", NULL), ON_OR_OFF },
+	{ POLICY("persistence", "Copies of an entry; only recorded."), ROUTE("persistence"),
+	  .arguments = { { IN_BODY(ENSEMBLE, "bookkeeperEnsemble"), OR("2") },
+			 { IN_BODY(WRITE_QUORUM, "bookkeeperWriteQuorum"), OR("2") },
+			 { IN_BODY(ACK_QUORUM, "bookkeeperAckQuorum"), OR("2") },
+			 { IN_BODY(MARK_DELETE_RATE, "managedLedgerMaxMarkDeleteRate"),
 			   OR("0") } } },
-	{ .name = "max-unacked-messages-per-consumer",
-	  .help = "When a consumer gets no more.",
-	  .of_namespace.name = "maxUnackedMessagesPerConsumer",
-	  .of_topic.name = "maxUnackedMessagesOnConsumer",
-	  .arguments = { { AMOUNT(MAX_UNACKED, COUNT, NULL) } } },
-	{ .name = "max-unacked-messages-per-subscription",
-	  .help = "When a subscription gets no more.",
-	  .of_namespace.name = "maxUnackedMessagesPerSubscription",
-	  .of_topic.name = "maxUnackedMessagesOnSubscription",
-	  .arguments = { { AMOUNT(MAX_UNACKED, COUNT, NULL) } } },
-	{ .name = "auto-topic-creation",
-	  .help = "Whether using a topic creates it.",
-	  .of_namespace.name = "autoTopicCreation",
-	  .arguments = { { SWITCH(ENABLE, "allowAutoTopicCreation") },
-			 { TEXT(TOPIC_TYPE, "topicType"), OR("non-partitioned") },
-			 { AMOUNT(NUM_PARTITIONS, COUNT, "defaultNumPartitions"), OR(NULL) } } },
-	{ .name = "auto-subscription-creation",
-	  .help = "Whether using a subscription creates it.",
-	  .of_namespace.name = "autoSubscriptionCreation",
-	  .of_topic.name = "autoSubscriptionCreation",
-	  .arguments = { { .kind = ARGUMENT_FLAG,
-			   .option = OPTION_ENABLE,
-			   .key = "allowAutoSubscriptionCreation",
-			   OR(NULL) } } },
-	{ .name = "schema-compatibility-strategy",
-	  .help = "How a new schema must relate to earlier ones.",
-	  .of_namespace = { "schemaCompatibilityStrategy", SET_BY_PUT },
-	  .of_topic = { "schemaCompatibilityStrategy", SET_BY_PUT },
-	  .arguments = { { TEXT(STRATEGY, NULL) } } },
-	{ .name = "is-allow-auto-update-schema",
-	  .help = "Whether clients may add schema versions.",
-	  .of_namespace.name = "isAllowAutoUpdateSchema",
-	  .arguments = { { SWITCH(ENABLE, NULL) } } },
-	{ .name = "schema-validation-enforce",
-	  .help = "Whether producers need the topic's schema.",
-	  .of_namespace.name = "schemaValidationEnforced",
-	  .of_topic.name = "schemaValidationEnforced",
-	  .arguments = { { SWITCH(ENABLE, NULL) } } },
 };
 
-static const struct policy_route *route_for(const struct policy_command *policy, const char *group)
+enum verb {
+	VERB_GET,
+	VERB_SET,
+	VERB_REMOVE,
+	VERB_COUNT,
+};
+
+static enum status set_quota(struct session *session)
 {
-	return strcmp(group, "namespaces") == 0 ? &policy->of_namespace : &policy->of_topic;
+	const char *type =
+		json_string_value(session->values[OPTION_QUOTA_TYPE]) ?: "destination_storage";
+	enum option_id needed = strcmp(type, "message_age") == 0 ? OPTION_LIMIT_TIME : OPTION_LIMIT;
+
+	if (!option(session, needed))
+		return FAIL(session, USAGE, "a quota of --type %s needs %s", type,
+			    OPTION_NAME(needed));
+	return request_run(session);
 }
 
-static const struct policy_command *policy_of(const struct session *session)
+static void make_set(const struct policy *policy, const struct policy_route *route,
+		     struct command *command)
 {
-	return session->invocation->policy;
-}
-
-static const struct policy_route *route_of(const struct session *session)
-{
-	return route_for(policy_of(session), session->invocation->group);
-}
-
-/* Takes `body`. */
-static enum status ask(struct session *session, const char *method, const char *suffix,
-		       json_t *body, json_t **result)
-{
-	bool is_topic = session->invocation->command->operand == OPERAND_TOPIC;
-	char path[TOPIC_PATH_SIZE];
-
-	if (is_topic)
-		topic_path(&session->invocation->topic, path);
-	return session_request(session, method, body, result, ADMIN "%s%s/%s%s",
-			       is_topic ? "" : "namespaces/", is_topic ? path : operand(session),
-			       route_of(session)->name, suffix);
-}
-
-static enum status get_policy(struct session *session)
-{
-	char suffix[32];
-	json_t *result = NULL;
-
-	snprintf(suffix, sizeof(suffix), "%s%s", policy_of(session)->is_quota ? "Map" : "",
-		 option(session, OPTION_APPLIED) ? "?applied=true" : "");
-
-	enum status status = ask(session, "GET", suffix, NULL, &result);
-	return show(session, status, result, print_json);
-}
-
-static enum status read_quota_type(struct session *session, bool *is_age)
-{
-	const char *type = option(session, OPTION_QUOTA_TYPE);
-
-	*is_age = type && strcmp(type, "message_age") == 0;
-	if (type && !*is_age && strcmp(type, "destination_storage") != 0)
-		return failure_set(&session->failure, STATUS_USAGE,
-				   "--type must be destination_storage or message_age");
-	return STATUS_OK;
-}
-
-static const char *quota_query(bool is_age)
-{
-	return is_age ? "?backlogQuotaType=message_age" : "";
-}
-
-static enum status remove_policy(struct session *session)
-{
-	bool is_age;
-
-	return read_quota_type(session, &is_age)
-		       ?: ask(session, "DELETE", quota_query(is_age), NULL, NULL);
-}
-
-/* `*value` stays NULL for an optional argument that was left out. */
-static enum status read_argument(struct session *session, const struct argument *argument,
-				 json_t **value)
-{
-	const char *text = option(session, argument->option) ?: argument->fallback;
-	const char *name = option_name(argument->option);
-	int64_t amount;
-
-	if (argument->kind == ARGUMENT_SWITCH && !text == !option(session, argument->option + 1))
-		return failure_set(&session->failure, STATUS_USAGE, "give either %s or %s", name,
-				   option_name(argument->option + 1));
-	if (argument->kind == ARGUMENT_SWITCH || argument->kind == ARGUMENT_FLAG) {
-		*value = json_boolean(text);
-	} else if (text && argument->kind == ARGUMENT_TEXT) {
-		*value = json_string(text);
-		if (!*value)
-			return failure_set(&session->failure, STATUS_USAGE, "%s must be UTF-8 text",
-					   name);
-	} else if (text) {
-		if (!amount_parse(text, argument->unit, &amount))
-			return failure_set(&session->failure, STATUS_USAGE,
-					   "%s must be %s, not '%.80s'", name,
-					   unit_describe(argument->unit), text);
-		*value = json_integer(amount);
-	}
-	return STATUS_OK;
-}
-
-/* The caller owns `*value`, whatever this returns. */
-static enum status read_value(struct session *session, json_t **value)
-{
-	const struct argument *arguments = policy_of(session)->arguments;
-	enum status status = STATUS_OK;
-
-	if (!arguments->key)
-		return read_argument(session, arguments, value);
-	*value = json_object();
-	for (size_t i = 0; !status && i < MAX_ARGUMENTS && arguments[i].kind; i++) {
-		json_t *field = NULL;
-
-		status = read_argument(session, &arguments[i], &field);
-		if (field)
-			json_object_set_new(*value, arguments[i].key, field);
-	}
-	return status;
-}
-
-static enum status check_quota_limit(struct session *session, bool is_age)
-{
-	enum option_id needed = is_age ? OPTION_LIMIT_TIME : OPTION_LIMIT;
-
-	if (!policy_of(session)->is_quota || option(session, needed))
-		return STATUS_OK;
-	return failure_set(&session->failure, STATUS_USAGE, "a quota of --type %s needs %s",
-			   is_age ? "message_age" : "destination_storage", option_name(needed));
-}
-
-static enum status set_policy(struct session *session)
-{
-	const struct policy_route *route = route_of(session);
-	json_t *value = NULL;
-	char query[64];
-	bool is_age;
-
-	enum status status = read_quota_type(session, &is_age);
-	status = status ?: check_quota_limit(session, is_age);
-	status = status ?: read_value(session, &value);
-	if (!status && route->how == SET_BY_QUERY) {
-		snprintf(query, sizeof(query), "?%s=%lld", route->name, json_integer_value(value));
-		status = ask(session, "POST", query, json_null(), NULL);
-	} else if (!status) {
-		status = ask(session, route->how == SET_BY_PUT ? "PUT" : "POST",
-			     quota_query(is_age), json_incref(value), NULL);
-	}
-	json_decref(value);
-	return status;
-}
-
-static void allow_arguments(struct command *command, const struct argument *arguments)
-{
-	for (size_t i = 0; i < MAX_ARGUMENTS && arguments[i].kind; i++) {
-		option_set bit = (option_set)1 << arguments[i].option;
-
-		command->options |= arguments[i].kind == ARGUMENT_SWITCH ? bit | bit << 1 : bit;
-		if (!arguments[i].is_optional)
-			command->required_options |= bit;
+	command->method = route->how == SET_BY_PUT ? "PUT" : "POST";
+	command->run = policy->is_quota ? set_quota : NULL;
+	memcpy(command->arguments, policy->arguments, sizeof(policy->arguments));
+	if (route->how == SET_BY_QUERY) {
+		command->arguments->place = PLACE_QUERY;
+		command->arguments->key = route->name;
 	}
 }
 
-static bool is_command(const char *name, const char *verb, const char *noun)
+static void make_command(const struct policy *policy, const struct policy_route *route,
+			 enum verb verb, struct command *command)
 {
-	return strncmp(name, verb, strlen(verb)) == 0 && strcmp(name + strlen(verb), noun) == 0;
-}
+	static const char *const verbs[] = { "get", "set", "remove" };
+	bool is_topic = route == &policy->of_topic, is_map = policy->is_quota && verb == VERB_GET;
 
-static bool choose_verb(struct command *command, const struct policy_command *policy)
-{
-	if (is_command(command->name, "get-", policy->is_quota ? "backlog-quotas" : policy->name)) {
-		command->run = get_policy;
-		command->options = command->operand == OPERAND_TOPIC ? OPTION_BIT(APPLIED) : 0;
-		return true;
+	*command = (struct command){ .operand = is_topic ? OPERAND_TOPIC : OPERAND_NAMESPACE,
+				     .help = policy->help };
+	snprintf(command->name, sizeof(command->name), "%s-%s%s", verbs[verb], policy->name,
+		 is_map ? "s" : "");
+	snprintf(command->path, sizeof(command->path), "%s/%s%s", is_topic ? TOPIC : NAMESPACE,
+		 route->name, is_map ? "Map" : "");
+	if (verb == VERB_SET) {
+		make_set(policy, route, command);
+	} else if (verb == VERB_GET) {
+		command->method = "GET";
+		command->print = print_json;
+		if (is_topic)
+			command->arguments[0] = (struct argument){ IN_QUERY(APPLIED, "applied") };
+	} else {
+		command->method = "DELETE";
+		if (policy->is_quota)
+			command->arguments[0] =
+				(struct argument){ IN_QUERY(QUOTA_TYPE, "backlogQuotaType") };
 	}
-	command->options = policy->is_quota ? OPTION_BIT(QUOTA_TYPE) : 0;
-	if (is_command(command->name, "set-", policy->name)) {
-		command->run = set_policy;
-		allow_arguments(command, policy->arguments);
-	} else if (is_command(command->name, "remove-", policy->name)) {
-		command->run = remove_policy;
+}
+
+bool policy_command_at(enum operand level, size_t index, struct command *command)
+{
+	size_t skipped = index / VERB_COUNT;
+
+	for (const struct policy *policy = policies; policy < policies + ARRAY_LEN(policies);
+	     policy++) {
+		const struct policy_route *route =
+			level == OPERAND_TOPIC ? &policy->of_topic : &policy->of_namespace;
+
+		if (route->name && !skipped--) {
+			make_command(policy, route, index % VERB_COUNT, command);
+			return true;
+		}
 	}
-	return command->run;
-}
-
-bool group_has_policies(const char *group)
-{
-	return strcmp(group, "namespaces") == 0 || strcmp(group, "topics") == 0 ||
-	       strcmp(group, "topicPolicies") == 0;
-}
-
-static const struct policy_command *policy_at(const char *group, size_t index)
-{
-	for (size_t i = 0; group_has_policies(group) && i < ARRAY_LEN(policies); i++)
-		if (route_for(&policies[i], group)->name && !index--)
-			return &policies[i];
-	return NULL;
-}
-
-const struct policy_command *policy_command_find(const char *group, const char *name,
-						 struct command *command)
-{
-	const struct policy_command *policy;
-
-	for (size_t i = 0; (policy = policy_at(group, i)); i++) {
-		bool is_topic = route_for(policy, group) == &policy->of_topic;
-
-		*command =
-			(struct command){ .group = group,
-					  .name = name,
-					  .operand = is_topic ? OPERAND_TOPIC : OPERAND_NAMESPACE,
-					  .help = policy->help };
-		if (choose_verb(command, policy))
-			break;
-	}
-	return policy;
-}
-
-const char *policy_command_at(const char *group, size_t index, const char **help)
-{
-	const struct policy_command *policy = policy_at(group, index);
-
-	*help = policy ? policy->help : NULL;
-	return policy ? policy->name : NULL;
+	return false;
 }

@@ -1,17 +1,53 @@
 #include "control/ctl/printing.h"
 
-#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
 
-#define COUNTER_NAME_WIDTH 40
+#include "dataplane/wire/topic_name.h"
 
-/* Returns its length. */
-static int print_text(const char *text, FILE *file)
+/* Enough for any rate, and too few to show that 0.1 is not quite that. */
+#define JSON_FLAGS (JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
+
+static size_t length_by_lead(uint8_t lead)
 {
-	int len = 0;
+	return lead < 0xc0 ? 1 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+}
 
-	for (; text && text[len]; len++)
-		fputc(iscntrl((unsigned char)text[len]) ? '?' : text[len], file);
-	return len;
+/* Of a well-formed character. */
+static uint32_t code_point(const uint8_t *at, size_t len)
+{
+	uint32_t point = len == 1 ? *at : *at & 0x7fU >> len;
+
+	for (size_t i = 1; i < len; i++)
+		point = point << 6 | (at[i] & 0x3f);
+	return point;
+}
+
+/* The length of the character at `at`, or 0 if it is malformed or a control. */
+static size_t printable_len(const uint8_t *at, size_t left)
+{
+	size_t len = length_by_lead(*at);
+
+	if (len > left || !name_is_text((const char *)at, len))
+		return 0;
+
+	/* These end a line, or reverse the rest of it. */
+	uint32_t point = code_point(at, len);
+	return (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069) ? 0
+											    : len;
+}
+
+int print_text(const char *text, FILE *file)
+{
+	size_t left = text ? strlen(text) : 0;
+	int count = 0;
+
+	for (size_t len; left; text += len ?: 1, left -= len ?: 1, count++) {
+		len = printable_len((const uint8_t *)text, left);
+		if (file)
+			fwrite(len ? text : "?", 1, len ?: 1, file);
+	}
+	return count;
 }
 
 void print_line(const char *text, FILE *file)
@@ -20,10 +56,49 @@ void print_line(const char *text, FILE *file)
 	fputc('\n', file);
 }
 
+void print_escaped(const void *bytes, size_t left, FILE *file)
+{
+	static const char special[] = "\n\r\t\\", letters[] = "nrt\\";
+	size_t len;
+
+	for (const uint8_t *at = bytes; left; at += len ?: 1, left -= len ?: 1) {
+		const char *named = memchr(special, *at, strlen(special));
+
+		len = printable_len(at, left);
+		if (named)
+			fprintf(file, "\\%c", letters[named - special]);
+		else if (len)
+			fwrite(at, 1, len, file);
+		else
+			fprintf(file, "\\x%02x", *at);
+	}
+}
+
+/* Jansson writes valid UTF-8, but leaves DEL and the controls above it as they are. */
+static void print_dumped(json_t *result, size_t flags, FILE *file)
+{
+	char *text = json_dumps(result, flags);
+	size_t left = text ? strlen(text) : 0, len;
+
+	for (const uint8_t *at = (uint8_t *)text; left; at += len, left -= len) {
+		len = MIN(length_by_lead(*at), left);
+		if (*at == '\n' || printable_len(at, left))
+			fwrite(at, 1, len, file);
+		else
+			fprintf(file, "\\u%04x", code_point(at, len));
+	}
+	fputc('\n', file);
+	free(text);
+}
+
 void print_json(json_t *result, FILE *file)
 {
-	json_dumpf(result, file, JSON_INDENT(2) | JSON_ENCODE_ANY);
-	fputc('\n', file);
+	print_dumped(result, JSON_FLAGS | JSON_INDENT(2), file);
+}
+
+void print_json_line(json_t *result, FILE *file)
+{
+	print_dumped(result, JSON_FLAGS | JSON_COMPACT, file);
 }
 
 void print_strings(json_t *result, FILE *file)
@@ -37,41 +112,17 @@ void print_strings(json_t *result, FILE *file)
 		print_line(json_string_value(element), file);
 }
 
-void print_lookups(json_t *result, FILE *file)
+void print_pairs(json_t *result, FILE *file)
 {
-	json_t *lookup;
-	size_t i;
+	const char *key;
+	json_t *value;
 
-	print_strings(json_object_get(result, "brokerUrl"), file);
-	json_array_foreach (result, i, lookup) {
-		print_text(json_string_value(json_object_get(lookup, "topic")), file);
-		fputs("    ", file);
-		print_text(json_string_value(json_object_get(lookup, "brokerUrl")), file);
-		fprintf(file, "    shard %lld\n",
-			json_integer_value(json_object_get(lookup, "shard")));
-	}
-}
-
-void print_counters(json_t *result, FILE *file)
-{
-	json_t *shards = json_object_get(result, "shards"), *total, *shard;
-	const char *name;
-	size_t i;
-
-	fprintf(file, "%-*s %14s", COUNTER_NAME_WIDTH, "COUNTER", "TOTAL");
-	for (i = 0; i < json_array_size(shards); i++)
-		fprintf(file, " %*s%zu", i < 10 ? 13 : 12, "SHARD-", i);
-	fputc('\n', file);
-
-	json_object_foreach (json_object_get(result, "total"), name, total) {
-		int len = print_text(name, file);
-
-		fprintf(file, "%*s %14lld", len < COUNTER_NAME_WIDTH ? COUNTER_NAME_WIDTH - len : 0,
-			"", json_integer_value(total));
-		json_array_foreach (shards, i, shard)
-			if (json_object_get(shard, name))
-				fprintf(file, " %14lld",
-					json_integer_value(json_object_get(shard, name)));
-		fputc('\n', file);
+	json_object_foreach (result, key, value) {
+		print_text(key, file);
+		fputc('=', file);
+		if (json_is_string(value))
+			print_line(json_string_value(value), file);
+		else
+			print_json_line(value, file);
 	}
 }

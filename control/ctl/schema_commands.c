@@ -1,5 +1,4 @@
-#include "control/ctl/commands.h"
-#include "control/ctl/units.h"
+#include "control/ctl/request.h"
 
 /* Takes `body`. Schemas belong to a name in both schemes, so their routes have none. */
 static enum status ask(struct session *session, const char *method, const char *suffix,
@@ -12,7 +11,7 @@ static enum status ask(struct session *session, const char *method, const char *
 			       strchr(path, '/'), suffix);
 }
 
-enum status show_schema(struct session *session)
+static enum status show_schema(struct session *session)
 {
 	const char *version = option(session, OPTION_SCHEMA_VERSION);
 	bool wants_all = option(session, OPTION_ALL_VERSIONS);
@@ -52,12 +51,12 @@ static enum status post_file(struct session *session, const char *suffix, json_t
 	return ask(session, "POST", suffix, body, result);
 }
 
-enum status upload_schema(struct session *session)
+static enum status upload_schema(struct session *session)
 {
 	return post_file(session, "schema", NULL);
 }
 
-enum status test_schema(struct session *session)
+static enum status test_schema(struct session *session)
 {
 	json_t *result = NULL;
 	enum status status = post_file(session, "compatibility", &result);
@@ -65,9 +64,21 @@ enum status test_schema(struct session *session)
 	return show(session, status, result, print_json);
 }
 
-enum status delete_schema(struct session *session)
+static enum status delete_schema(struct session *session)
 {
 	return ask(session, "DELETE",
 		   option(session, OPTION_FORCE_SCHEMA) ? "schema?force=true" : "schema", NULL,
 		   NULL);
 }
+
+const struct command schema_commands[] = {
+	{ COMMAND("get", TOPIC, "Show a topic's schema."),
+	  .arguments = { { OWN(SCHEMA_VERSION) }, { OWN(ALL_VERSIONS) } }, .run = show_schema },
+	{ COMMAND("upload", TOPIC, "Add a version."), .arguments = { { OWN(FILENAME), REQUIRED } },
+	  .run = upload_schema },
+	{ COMMAND("compatibility", TOPIC, "Show whether a version could be added."),
+	  .arguments = { { OWN(FILENAME), REQUIRED } }, .run = test_schema },
+	{ COMMAND("delete", TOPIC, "Delete every version."), .arguments = { { OWN(FORCE_SCHEMA) } },
+	  .run = delete_schema },
+	{ .help = NULL },
+};

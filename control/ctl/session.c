@@ -28,19 +28,41 @@ static enum status use_socket(struct session *session)
 	return STATUS_OK;
 }
 
-enum status session_open(struct session *session, const struct invocation *invocation)
+void session_init(struct session *session, const struct invocation *invocation)
 {
 	const char *url = invocation->options[OPTION_URL];
 
 	*session = (struct session){
 		.invocation = invocation,
-		.curl = curl_easy_init(),
 		.where = url ?: invocation->options[OPTION_SOCKET] ?: DEFAULT_SOCKET,
 		.base_url = url,
 		.socket.directory_fd = -1,
 	};
+}
+
+static size_t receive(char *bytes, size_t one, size_t len, void *reply_pointer)
+{
+	struct byte_buffer *reply = reply_pointer;
+
+	(void)one;
+	if (len > REPLY_MAX_BYTES - reply->len)
+		return 0;
+	byte_buffer_append(reply, bytes, len);
+	return len;
+}
+
+static enum status start_curl(struct session *session)
+{
+	const char *url = option(session, OPTION_URL);
+
+	session->curl = curl_easy_init();
 	if (!session->curl)
-		return failure_set(&session->failure, STATUS_FAILED, "cannot start libcurl");
+		return FAIL(session, FAILED, "cannot start libcurl");
+	curl_easy_setopt(session->curl, CURLOPT_WRITEFUNCTION, receive);
+	curl_easy_setopt(session->curl, CURLOPT_WRITEDATA, &session->reply);
+	/* Otherwise a subscription named .. would turn a request about it into one about its topic.
+	 */
+	curl_easy_setopt(session->curl, CURLOPT_PATH_AS_IS, 1L);
 	curl_easy_setopt(session->curl, CURLOPT_PROTOCOLS_STR, "http,https");
 	curl_easy_setopt(session->curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
 	curl_easy_setopt(session->curl, CURLOPT_TIMEOUT, REQUEST_TIMEOUT_SECONDS);
@@ -56,6 +78,9 @@ void session_close(struct session *session)
 {
 	curl_easy_cleanup(session->curl);
 	socket_path_close(&session->socket);
+	byte_buffer_clear(&session->reply);
+	for (enum option_id id = 0; id < OPTION_COUNT; id++)
+		json_decref(session->values[id]);
 }
 
 enum status status_of_http(long code)
@@ -80,11 +105,12 @@ static json_t *decode_body(const char *type, const char *text, size_t len)
 {
 	if (!len)
 		return json_null();
-	return type && strstr(type, "json") ? json_loadb(text, len, JSON_DECODE_ANY, NULL)
-					    : json_stringn(text, len);
+	return type && strstr(type, "json")
+		       ? json_loadb(text, len, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)
+		       : json_stringn(text, len);
 }
 
-static enum status read_reply(struct session *session, const char *text, size_t len, json_t **reply)
+static enum status read_reply(struct session *session, json_t **reply)
 {
 	const char *type = NULL;
 	long code = 0;
@@ -92,9 +118,12 @@ static enum status read_reply(struct session *session, const char *text, size_t 
 	curl_easy_getinfo(session->curl, CURLINFO_RESPONSE_CODE, &code);
 	curl_easy_getinfo(session->curl, CURLINFO_CONTENT_TYPE, &type);
 
-	json_t *value = decode_body(type, text, len);
-	const char *reason = json_string_value(json_object_get(value, "reason"));
 	enum status status = status_of_http(code);
+	if (!status && !reply)
+		return STATUS_OK;
+
+	json_t *value = decode_body(type, (const char *)session->reply.bytes, session->reply.len);
+	const char *reason = json_string_value(json_object_get(value, "reason"));
 
 	if (status && reason)
 		failure_describe(&session->failure, "%s", reason);
@@ -102,62 +131,67 @@ static enum status read_reply(struct session *session, const char *text, size_t 
 		status = failure_set(&session->failure, STATUS_FAILED,
 				     "%.300s gave HTTP %ld without a readable answer",
 				     session->where, code);
-	else if (reply)
+	else
 		*reply = json_incref(value);
 	json_decref(value);
 	return status;
 }
 
-static enum status exchange(struct session *session, const char *method, const char *url,
-			    const char *body, json_t **reply)
+static enum status exchange(struct session *session, const char *method, const char *path,
+			    const json_t *body, json_t **reply)
 {
 	struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
-	char *text = NULL;
-	size_t len = 0;
-	FILE *received = open_memstream(&text, &len);
+	char *encoded = body ? json_dumps(body, JSON_ENCODE_ANY) : NULL, *url;
+	int base_len = (int)strlen(session->base_url);
 
-	ASSERT(received);
+	while (base_len && session->base_url[base_len - 1] == '/')
+		base_len--;
+
+	int len = asprintf(&url, "%.*s%s", base_len, session->base_url, path);
+	ASSERT(len >= 0);
 	curl_easy_setopt(session->curl, CURLOPT_URL, url);
 	curl_easy_setopt(session->curl, CURLOPT_HTTPGET, 1L);
-	if (body)
-		curl_easy_setopt(session->curl, CURLOPT_COPYPOSTFIELDS, body);
+	if (encoded)
+		curl_easy_setopt(session->curl, CURLOPT_COPYPOSTFIELDS, encoded);
 	curl_easy_setopt(session->curl, CURLOPT_CUSTOMREQUEST, method);
 	curl_easy_setopt(session->curl, CURLOPT_HTTPHEADER, headers);
-	curl_easy_setopt(session->curl, CURLOPT_WRITEDATA, received);
+	session->reply.len = 0;
 
 	CURLcode code = curl_easy_perform(session->curl);
-	fclose(received);
-
-	enum status status = code ? refuse_unreachable(session, curl_easy_strerror(code))
-				  : read_reply(session, text, len, reply);
 	curl_slist_free_all(headers);
-	free(text);
-	return status;
+	free(encoded);
+	free(url);
+	if (code == CURLE_WRITE_ERROR)
+		return FAIL(session, FAILED, "the answer is larger than %zu MiB",
+			    REPLY_MAX_BYTES / MIB);
+	return code ? refuse_unreachable(session, curl_easy_strerror(code))
+		    : read_reply(session, reply);
 }
 
 enum status session_request(struct session *session, const char *method, json_t *body,
 			    json_t **reply, const char *path_format, ...)
 {
-	char *encoded = body ? json_dumps(body, JSON_ENCODE_ANY) : NULL, *path, *url;
-	int base_len = (int)strlen(session->base_url);
 	va_list arguments;
+	char *path;
 
 	va_start(arguments, path_format);
 	int len = vasprintf(&path, path_format, arguments);
 	va_end(arguments);
 	ASSERT(len >= 0);
 
-	while (base_len && session->base_url[base_len - 1] == '/')
-		base_len--;
-	len = asprintf(&url, "%.*s%s", base_len, session->base_url, path);
-	ASSERT(len >= 0);
-
-	enum status status = exchange(session, method, url, encoded, reply);
+	enum status status = session->curl ? STATUS_OK : start_curl(session);
+	status = status ?: exchange(session, method, path, body, reply);
 	json_decref(body);
-	free(encoded);
 	free(path);
-	free(url);
 	return status;
+}
+
+const char *session_header(struct session *session, const char *name)
+{
+	struct curl_header *header;
+
+	return curl_easy_header(session->curl, name, 0, CURLH_HEADER, -1, &header) ? NULL
+										   : header->value;
 }
 
 void topic_path(const struct topic_name *topic, char path[TOPIC_PATH_SIZE])
@@ -169,4 +203,20 @@ void topic_path(const struct topic_name *topic, char path[TOPIC_PATH_SIZE])
 		 topic->persistent ? "persistent" : "non-persistent", topic->namespace_len,
 		 topic->full + topic->namespace_at, local);
 	curl_free(local);
+}
+
+enum status session_look_up(struct session *session, const struct topic_name *topic,
+			    const char *listener, json_t **owner)
+{
+	char *escaped = curl_easy_escape(NULL, listener ?: "", 0);
+	char path[TOPIC_PATH_SIZE];
+
+	topic_path(topic, path);
+
+	enum status status = session_request(session, "GET", NULL, owner, "/lookup/v2/topic/%s%s%s",
+					     path, listener ? "?listenerName=" : "", escaped);
+	curl_free(escaped);
+	if (!status)
+		json_object_set_new(*owner, "topic", json_string(topic->full));
+	return status;
 }

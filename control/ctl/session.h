@@ -1,4 +1,4 @@
-/* One run's connection to the broker. */
+/* One run: its options' values, and its connection to the admin API. */
 #pragma once
 
 #include <curl/curl.h>
@@ -6,31 +6,69 @@
 
 #include "control/ctl/invocation.h"
 #include "control/socket_path.h"
+#include "dataplane/base/byte_buffer.h"
+
+/* A larger answer is refused. A capture can be 256 MiB. */
+#define REPLY_MAX_BYTES (1024 * MIB)
 
 struct session {
 	const struct invocation *invocation;
-	struct failure failure; /* The cause of any status but STATUS_OK. */
+	json_t *values[OPTION_COUNT]; /* NULL for one that was not given and has no fallback. */
+	struct failure failure;       /* The cause of any status but STATUS_OK. */
 
-	CURL *curl;
+	CURL *curl;        /* NULL until the first request. */
 	const char *where; /* The socket or the URL, as the user knows it. */
 	const char *base_url;
 	struct socket_path socket;
+	struct byte_buffer reply; /* The last answer's body. */
 };
 
-/* Close it whatever this returns. */
-enum status session_open(struct session *session, const struct invocation *invocation);
+#define FAIL(session, name, ...) \
+	failure_set(&(session)->failure, (enum status)STATUS_##name, __VA_ARGS__)
+
+void session_init(struct session *session, const struct invocation *invocation);
 void session_close(struct session *session);
+
+/* Fills in `values`. */
+enum status session_read_values(struct session *session);
+enum status require_one_of(struct session *session, enum option_id one, enum option_id other);
+
+/* ISO 8601 with a zone, as milliseconds since 1970. NULL if it is not that. */
+json_t *value_of_instant(const char *text);
+
+/* As it was typed, or NULL. */
+static inline const char *option(const struct session *session, enum option_id id)
+{
+	return session->invocation->options[id];
+}
+
+static inline json_int_t option_number(const struct session *session, enum option_id id)
+{
+	return json_integer_value(session->values[id]);
+}
+
+static inline const char *operand(const struct session *session)
+{
+	return session->invocation->operand;
+}
 
 /*
  * Takes `body`, which may be NULL. After STATUS_OK the caller owns `*reply`, in which an answer in
- * plain text is a string and an empty one is null; `reply` may be NULL too.
+ * plain text is a string and an empty one is null. With a NULL `reply` the answer may be any bytes.
  */
 PRINTF_LIKE(5)
 enum status session_request(struct session *session, const char *method, json_t *body,
 			    json_t **reply, const char *path_format, ...);
 
+/* Of the last answer, or NULL. Lent until the next call. */
+const char *session_header(struct session *session, const char *name);
+
 /* "SCHEME/TENANT/NAMESPACE/LOCAL", encoded. */
 #define TOPIC_PATH_SIZE (3 * TOPIC_NAME_SIZE)
 void topic_path(const struct topic_name *topic, char path[TOPIC_PATH_SIZE]);
+
+/* The answer to an HTTP lookup, with `topic` added. `listener` may be NULL. */
+enum status session_look_up(struct session *session, const struct topic_name *topic,
+			    const char *listener, json_t **owner);
 
 enum status status_of_http(long code);

@@ -1,6 +1,8 @@
 """blitzarctl against a broker."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -212,3 +214,29 @@ def test_help_narrows_with_each_word():
     assert "tenants create" not in group
     assert "topics delete" in group
     assert "--force" in command
+
+
+def test_bash_completes_from_the_tables(tmp_path):
+    """In a real interactive shell: each line is typed with its tabs, and then echoed."""
+    (tmp_path / "a-file.json").touch()
+    cases = {
+        "topicP\t set-ret\t": "topicPolicies set-retention",
+        "--url http://x:1 topics peek\t persistent://a/b/c --sub\t": (
+            "--url http://x:1 topics peek-messages persistent://a/b/c --subscription"
+        ),
+        "cons\t t -t K\t --subscription-position=E\t": (
+            "consume t -t Key_Shared --subscription-position=Earliest"
+        ),
+        "topics skip t -n 1 --c\t --su\t": "topics skip t -n 1 --c --subscription",
+        "schemas upload t -f a-f\t": "schemas upload t -f a-file.json",
+        "topics stats a-f\t": "topics stats a-f",
+    }
+    typed = "source <(blitzarctl completion)\n"
+    # Ctrl-A goes to the start of the line.
+    typed += "".join(f"blitzarctl {keys}\x01echo >>lines \n" for keys in cases)
+    path = f"{Path(program('blitzarctl')).parent}:{os.environ['PATH']}"
+    environment = {"PATH": path, "HOME": str(tmp_path), "TERM": "dumb", "INPUTRC": "/dev/null"}
+    run("bash", "--norc", "-i", input=typed, cwd=tmp_path, env=environment, start_new_session=True)
+    assert (tmp_path / "lines").read_text().splitlines() == [
+        f"blitzarctl {line}" for line in cases.values()
+    ]

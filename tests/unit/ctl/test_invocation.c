@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-#include "control/ctl/policy_commands.h"
-#include "control/ctl/printing.h"
+#include "control/ctl/help.h"
 #include "control/ctl/session.h"
 #include "control/ctl/units.h"
 
@@ -49,7 +48,12 @@ static void mistakes_are_named(void **state)
 	} cases[] = {
 		{ "", "expected GROUP COMMAND", STATUS_USAGE },
 		{ "topic list", "unknown group 'topic'", STATUS_USAGE },
-		{ "topics stats t", "unknown command 'stats'", STATUS_USAGE },
+		{ "topics offload t", "unknown command 'offload'", STATUS_USAGE },
+		{ "top t", "unexpected argument 't'", STATUS_USAGE },
+		{ "capture", "capture needs --output", STATUS_USAGE },
+		{ "topics set-deduplication t", "either --enable or --disable", STATUS_USAGE },
+		{ "namespaces clear-backlog a/b", "needs --force", STATUS_USAGE },
+		{ "brokers list a/b", "expected CLUSTER", STATUS_REFUSED },
 		{ "topics create", "needs TOPIC", STATUS_USAGE },
 		{ "topics create a b", "unexpected argument 'b'", STATUS_USAGE },
 		{ "topics create t -p 2", "does not take --partitions", STATUS_USAGE },
@@ -125,51 +129,125 @@ static void a_topics_own_name_is_encoded(void **state)
 	assert_string_equal(path, "non-persistent/t/n/a%2Bb%25%3F%23%C3%A9");
 }
 
-static void every_command_has_help_and_is_in_the_manual(void **state)
+/* As JSON; NULL if it is refused. */
+static char *value_of(const char *line, enum option_id id)
 {
-	FILE *file = fopen("docs/admin.md", "r");
-	char *manual = NULL, *help, line[128];
-	const char *name, *description;
+	struct session session;
+
+	assert_int_equal(parse(line), STATUS_OK);
+	session_init(&session, &invocation);
+
+	char *text = session_read_values(&session)
+			     ? NULL
+			     : json_dumps(session.values[id], JSON_COMPACT | JSON_ENCODE_ANY);
+	session_close(&session);
+	return text;
+}
+
+static void options_become_values(void **state)
+{
+	static const struct {
+		const char *line;
+		enum option_id id;
+		const char *value;
+	} cases[] = {
+		{ "produce t -p a=1,b=2 -p c=x,y=", OPTION_PROPERTY,
+		  "{\"a\":\"1\",\"b\":\"2\",\"c\":\"x\",\"y\":\"\"}" },
+		{ "produce t -p a=1,2,3", OPTION_PROPERTY, "{\"a\":\"1,2,3\"}" },
+		{ "produce t -p a", OPTION_PROPERTY, NULL },
+		{ "produce t -p a=\xff", OPTION_PROPERTY, NULL },
+		{ "tenants create t -r a,b -r c", OPTION_ADMIN_ROLES, "[\"a\",\"b\",\"c\"]" },
+		{ "namespaces split-bundle a/b -sb 010,0x10", OPTION_SPLIT_BOUNDARIES, "[10,16]" },
+		{ "namespaces split-bundle a/b -sb 1,,2", OPTION_SPLIT_BOUNDARIES, NULL },
+		{ "consume t -p earliest", OPTION_INITIAL_POSITION, "\"Earliest\"" },
+		{ "consume t", OPTION_INITIAL_POSITION, "\"Latest\"" },
+		{ "consume t -p Early", OPTION_INITIAL_POSITION, NULL },
+		{ "consume t -n -1", OPTION_NUM_MESSAGES, NULL },
+		{ "topics reset-cursor t -s s -m 3:4:5", OPTION_MESSAGE_ID,
+		  "{\"ledgerId\":3,\"entryId\":4,\"batchIndex\":5}" },
+		{ "topics reset-cursor t -s s -m 3", OPTION_MESSAGE_ID, NULL },
+		{ "topics reset-cursor t -s s -m 3:", OPTION_MESSAGE_ID, NULL },
+		{ "topics reset-cursor t -s s -m 1:2:3:4", OPTION_MESSAGE_ID, NULL },
+		{ "topics get-message-id t -d 1970-01-01T01:00:01.25+01:00", OPTION_DATETIME,
+		  "1250" },
+		{ "topics get-message-id t -d 1970-01-02T00:00:00Z", OPTION_DATETIME, "86400000" },
+		{ "topics get-message-id t -d 1970-01-02T00:00:00", OPTION_DATETIME, NULL },
+		{ "top -d nan", OPTION_INTERVAL, NULL },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		char *value = value_of(cases[i].line, cases[i].id);
+
+		if (strcmp(value ?: "refused", cases[i].value ?: "refused") != 0)
+			fail_msg("%s: %s", cases[i].line, value ?: "refused");
+		free(value);
+	}
+}
+
+/* Each spelling reaches its own option, each fallback is valid, and the path has room for all. */
+static void check_arguments(const struct command *command)
+{
+	struct session session;
+	int in_path = 0, len;
+
+	FOR_EACH_ARGUMENT (argument, command) {
+		FOR_EACH_WORD (word, len, option_specs[argument->option].names)
+			if (invocation_find_option(&invocation, word, len) != argument->option)
+				fail_msg("%s: %.*s is ambiguous", command->name, len, word);
+		in_path += argument->place == PLACE_PATH;
+	}
+	for (const char *at = command->path; *at; at++)
+		in_path -= *at == '$' || *at == '#';
+	assert_true(in_path == 0 || (command->run && !*command->path));
+	assert_true(command->run || (command->method && *command->path));
+	session_init(&session, &invocation);
+	assert_int_equal(session_read_values(&session), STATUS_OK);
+	session_close(&session);
+}
+
+static void check_group(const struct group *group, const char *manual)
+{
+	struct command command;
+
+	for (size_t i = 0; command_at(group, i, &command); i++) {
+		char *help, line[128], policy[128];
+		size_t size;
+
+		snprintf(line, sizeof(line), "%s --help", COMMAND_TITLE(group, &command));
+		assert_int_equal(parse(line), STATUS_OK);
+		assert_ptr_equal(invocation.command->help,
+				 command.help); /* No other has its name. */
+		check_arguments(&command);
+
+		FILE *file = open_memstream(&help, &size);
+		help_print(&invocation, file);
+		fclose(file);
+		assert_non_null(strstr(help, command.help));
+		free(help);
+
+		snprintf(line, sizeof(line), "`%s", command.name);
+		snprintf(policy, sizeof(policy), "`%s`",
+			 strchrnul(command.name, '-') + !!strchr(command.name, '-'));
+		if (!strstr(manual, line) && !(group->policies_of && strstr(manual, policy)))
+			fail_msg("docs/blitzarctl.md lacks %s", command.name);
+	}
+}
+
+static void every_command_is_sound_and_in_the_manual(void **state)
+{
+	FILE *file = fopen("docs/blitzarctl.md", "r");
+	char *manual = NULL;
 	size_t size = 0;
 
 	(void)state;
 	assert_non_null(file);
 	assert_true(getdelim(&manual, &size, '\0', file) > 0);
 	fclose(file);
-	for (const struct command *command = commands; command->group; command++) {
-		snprintf(line, sizeof(line), "%s %s --help", command->group, command->name);
-		assert_int_equal(parse(line), STATUS_OK);
-		file = open_memstream(&help, &size);
-		invocation_print_help(&invocation, file);
-		fclose(file);
-		assert_non_null(strstr(help, command->help));
-		free(help);
-
-		snprintf(line, sizeof(line), "`%s", command->name);
-		if (!strstr(manual, line))
-			fail_msg("docs/admin.md lacks %s", command->name);
-	}
-	for (size_t i = 0; (name = policy_command_at("namespaces", i, &description)); i++) {
-		snprintf(line, sizeof(line), "`%s`", name);
-		if (!strstr(manual, line))
-			fail_msg("docs/admin.md lacks %s", name);
-	}
+	check_group(&lone_commands, manual);
+	for (const struct group *group = groups; group->name; group++)
+		check_group(group, manual);
 	free(manual);
-}
-
-static void control_characters_do_not_reach_the_terminal(void **state)
-{
-	json_t *names = json_pack("[s,s]", "a\x1b[2J", "b\nc");
-	char *text;
-	size_t len;
-	FILE *file = open_memstream(&text, &len);
-
-	(void)state;
-	print_strings(names, file);
-	fclose(file);
-	assert_string_equal(text, "a?[2J\nb?c\n");
-	free(text);
-	json_decref(names);
 }
 
 int main(void)
@@ -180,8 +258,8 @@ int main(void)
 		cmocka_unit_test(a_spelling_means_what_its_command_takes),
 		cmocka_unit_test(amounts_take_pulsar_admins_units),
 		cmocka_unit_test(a_topics_own_name_is_encoded),
-		cmocka_unit_test(every_command_has_help_and_is_in_the_manual),
-		cmocka_unit_test(control_characters_do_not_reach_the_terminal),
+		cmocka_unit_test(options_become_values),
+		cmocka_unit_test(every_command_is_sound_and_in_the_manual),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

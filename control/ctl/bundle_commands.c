@@ -1,0 +1,37 @@
+#include "control/ctl/bundle_commands.h"
+
+#include "control/ctl/commands.h"
+
+const struct column shard_columns[] = {
+	{ "SHARD", "shard", CELL_NUMBER },
+	{ "BUSY", "busy", CELL_SHARE },
+	{ "BUNDLES", "bundles", CELL_NUMBER },
+	{ 0 },
+};
+
+const struct column bundle_columns[] = {
+	{ "NAMESPACE", "namespace", CELL_TEXT },
+	{ "BUNDLE", "bundle", CELL_TEXT },
+	{ "SHARD", "shard", CELL_NUMBER },
+	{ "BUSY", "busy", CELL_SHARE },
+	{ "TOPICS", "topics", CELL_NUMBER },
+	RATES_IN,
+	RATES_OUT,
+	{ "MOVING", "moving", CELL_TEXT },
+	{ 0 },
+};
+
+static void print_bundles(json_t *result, FILE *file)
+{
+	table_print(bundle_columns, json_object_get(result, "bundles"), file);
+}
+
+const struct command bundle_commands[] = {
+	{ COMMAND("list", NAMESPACE, "Show owners and load; without a namespace, the hottest."),
+	  .operand_is_optional = true, REQUEST(GET, BLITZAR "bundles/@"),
+	  .arguments = { { IN_QUERY(ROWS, "limit") } }, .print = print_bundles },
+	{ COMMAND("move", NAMESPACE, "Move a bundle to a shard."),
+	  REQUEST(PUT, BLITZAR "bundles/@/$/shard"),
+	  .arguments = { { IN_PATH(BUNDLE), REQUIRED }, { AS_BODY(SHARD), REQUIRED } } },
+	{ .help = NULL },
+};

@@ -1,0 +1,124 @@
+#include "control/ctl/help.h"
+
+#define OPTION_WIDTH 42
+#define COMMAND_WIDTH 56
+
+static void print_words(const char *words, FILE *file, int *width)
+{
+	int len;
+
+	FOR_EACH_WORD (word, len, words)
+		*width += fprintf(file, "%s%.*s", word == words ? "" : ", ", len, word);
+}
+
+static void print_option(enum option_id id, const char *fallback, FILE *file)
+{
+	const struct option_spec *spec = &option_specs[id];
+	int width = fprintf(file, "  ");
+
+	print_words(spec->names, file, &width);
+	width += fprintf(file, " %s", spec->value ?: "");
+	fprintf(file, "%*s %s", MAX(OPTION_WIDTH - width, 0), "", spec->help);
+	if (fallback)
+		fprintf(file, " (%s)", fallback);
+	if (option_repeats(id))
+		fputs("; may be repeated", file);
+	if (spec->choices) {
+		fprintf(file, "\n%*s ", OPTION_WIDTH + 2, "");
+		print_words(spec->choices, file, &width);
+	}
+	fputc('\n', file);
+}
+
+static void print_options(const struct command *command, FILE *file)
+{
+	fputs("\nOptions:\n", file);
+	FOR_EACH_ARGUMENT (argument, command) {
+		print_option(argument->option, argument->fallback, file);
+		if (argument_is_switch(argument))
+			print_option(argument->option + 1, NULL, file);
+	}
+	for (enum option_id id = OPTION_SOCKET; option_is_global(id); id++)
+		print_option(id, NULL, file);
+}
+
+/* Returns its width. */
+static int print_synopsis(const struct group *group, const struct command *command, FILE *file)
+{
+	const char *operand = operand_name(command->operand);
+
+	if (command->operand_is_optional)
+		return fprintf(file, "%s [%s]", COMMAND_TITLE(group, command), operand + 1);
+	return fprintf(file, "%s%s", COMMAND_TITLE(group, command), operand);
+}
+
+static void print_command_help(const struct group *group, const struct command *command, FILE *file)
+{
+	fputs("Usage: blitzarctl [OPTION]... ", file);
+	print_synopsis(group, command, file);
+	FOR_EACH_ARGUMENT (argument, command) {
+		const char *value = option_specs[argument->option].value;
+
+		if (argument->is_required)
+			fprintf(file, " %s%s%s", OPTION_NAME(argument->option), value ? " " : "",
+				value ?: "");
+	}
+	fprintf(file, "\n\n%s\n", command->help);
+	if (command->operand == OPERAND_TOPIC)
+		fputs("TOPIC is NAME, TENANT/NAMESPACE/NAME or SCHEME://TENANT/NAMESPACE/NAME.\n",
+		      file);
+	print_options(command, file);
+}
+
+static void print_commands(const struct group *group, FILE *file)
+{
+	struct group without_policies = { .tables = group->tables };
+	struct command command;
+
+	for (size_t i = 0; command_at(&without_policies, i, &command); i++) {
+		fputs(i ? "  " : "\n  ", file);
+
+		int width = print_synopsis(group, &command, file);
+		fprintf(file, "%*s %s\n", MAX(COMMAND_WIDTH - width, 0), "", command.help);
+	}
+}
+
+static void print_policies(const struct group *group, FILE *file)
+{
+	struct command command;
+
+	fprintf(file,
+		"\nPolicies, as %s get-NAME, set-NAME and remove-NAME (but get-backlog-quotas):\n",
+		group->name);
+	for (size_t i = 0; policy_command_at(group->policies_of, i, &command); i++)
+		if (strncmp(command.name, "set-", strlen("set-")) == 0)
+			fprintf(file, "  %-*s %s\n", COMMAND_WIDTH, command.name + strlen("set-"),
+				command.help);
+}
+
+void help_print(const struct invocation *invocation, FILE *file)
+{
+	const struct group *group = invocation->group;
+
+	if (invocation->command) {
+		print_command_help(group, invocation->command, file);
+		return;
+	}
+	fprintf(file, "Usage: blitzarctl [--socket PATH | --url URL] [--json] %s COMMAND ...\n",
+		group ? group->name : "[GROUP]");
+	if (group) {
+		fprintf(file, "\n%s\n", group->help);
+		print_commands(group, file);
+		if (group->policies_of)
+			print_policies(group, file);
+	} else {
+		print_commands(&lone_commands, file);
+		for (group = groups; group->name; group++)
+			print_commands(group, file);
+		fputs("\nFor policies, see namespaces --help and topicPolicies --help.\n", file);
+	}
+	print_options(&(struct command){ 0 }, file);
+	fputs("\nExit status: 0 done, 1 the broker failed, 2 bad usage, 3 broker unavailable,\n"
+	      "4 not found, 5 conflict, 6 refused, 7 not supported.\n",
+	      file);
+}

@@ -1,0 +1,13 @@
+/* What the tables tell a person, and a shell. */
+#pragma once
+
+#include "control/ctl/invocation.h"
+
+/* For as much of a command as the invocation names. */
+void help_print(const struct invocation *invocation, FILE *file);
+
+/* The first argument with which the shell's completion calls the program. */
+#define COMPLETE_ARGUMENT "--complete"
+
+/* A line for each way to finish the last of `words`, which are those after the program's name. */
+void completion_print(int count, char *const *words, FILE *file);

@@ -1,0 +1,61 @@
+/* A connection in Pulsar's binary protocol, for one topic. Any shard serves all its partitions. */
+#pragma once
+
+#include "control/ctl/session.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/wire/frame.h"
+
+#define LINK_PATIENCE_US (60 * SECOND_US)
+
+struct link;
+
+/* Both are lent for the call, which may send but must not wait. */
+typedef enum status link_handler_fn(struct link *link, const Pb__Command *command,
+				    const struct frame *frame);
+
+struct link {
+	struct session *session;
+	link_handler_fn *handle; /* Gets all but pings and the answers to requests. */
+	int fd;
+	struct byte_buffer input;
+	uint32_t max_message_size;
+	uint32_t partitions; /* 0 if the name is not a partitioned topic's. */
+
+	uint64_t request_id; /* Of the one request that may be under way. */
+	Pb__Command *answer; /* To the last request, until the next. */
+};
+
+/* Connects, and finds the number of partitions. Close it whatever this returns. */
+enum status link_open(struct link *link, struct session *session, link_handler_fn *handle);
+void link_close(struct link *link);
+
+/* The name under which to produce or consume. `index` is 0 without partitions. */
+void link_topic(const struct link *link, uint32_t index, struct topic_name *name);
+
+static inline ProtobufCBinaryData link_bytes(const char *text)
+{
+	return (ProtobufCBinaryData){ .len = strlen(text), .data = (uint8_t *)text };
+}
+
+/* `entry` may be NULL. */
+enum status link_send(struct link *link, const Pb__Command *command,
+		      const struct byte_buffer *entry);
+
+/*
+ * Sets `*request_id`, which is within `command`, and waits for the answer. A refusal is a failure,
+ * except that the request is repeated while its topic is moving.
+ */
+enum status link_request(struct link *link, const Pb__Command *command, uint64_t *request_id);
+
+/* `type` is COMMAND_CLOSE_PRODUCER or COMMAND_CLOSE_CONSUMER. */
+enum status link_close_handle(struct link *link, enum command_type type, uint64_t id);
+
+/*
+ * Handles what arrives within a short wait. That also ends once `other_fd` is readable, which then
+ * sets `*other_is_ready`. Pass -1 and NULL for none.
+ */
+enum status link_turn(struct link *link, int other_fd, bool *other_is_ready);
+
+/* Records the broker's refusal, and returns the exit status that fits. */
+enum status link_refusal(struct link *link, int32_t server_error, const char *text);
+enum status link_timeout(struct link *link);
