@@ -7,7 +7,8 @@
 #include "dataplane/base/heap.h"
 
 static const struct control_service *const services[] = { &discovery_service, &schema_service,
-							  &compaction_service, &upkeep_service };
+							  &compaction_service, &peek_service,
+							  &upkeep_service };
 
 struct announcement {
 	struct control_plane *plane;
