@@ -5,6 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/test-tools.sh python java go
+scripts/promtool.sh
 
 BLITZAR_BUILD=$(realpath -m "${BUILD:-build}")
 export BLITZAR_BUILD

@@ -1,10 +1,11 @@
 /* SUBSCRIBE. */
 #include <stdlib.h>
 
-#include "dataplane/base/heap.h"
+#include "dataplane/base/byte_buffer.h"
 #include "dataplane/client/client_facts.h"
 #include "dataplane/client/consuming.h"
 #include "dataplane/client/output.h"
+#include "dataplane/route/subscription_mail.h"
 #include "dataplane/wire/key_hash.h"
 
 #define POSITION_EARLIEST 1
@@ -68,6 +69,25 @@ static enum server_error take_ranges(const Pb__KeySharedMeta *meta, struct hash_
 	return SERVER_OK;
 }
 
+static enum server_error take_properties(const Pb__Subscribe *request, struct open_consumer *open,
+					 struct byte_buffer *extra, struct failure *failure)
+{
+	size_t start = extra->len;
+
+	for (size_t i = 0; i < request->n_subscription_properties; i++) {
+		const Pb__KeyValue *property = request->subscription_properties[i];
+
+		byte_buffer_append(extra, property->key, strlen(property->key) + 1);
+		byte_buffer_append(extra, property->value, strlen(property->value) + 1);
+		if (extra->len - start > SUBSCRIPTION_PROPERTIES_MAX)
+			return failure_set(failure, SERVER_NOT_ALLOWED,
+					   "a subscription's properties may take at most %zu bytes",
+					   SUBSCRIPTION_PROPERTIES_MAX);
+	}
+	open->properties_len = (uint32_t)(extra->len - start);
+	return SERVER_OK;
+}
+
 static void describe_start(const Pb__Subscribe *request, struct open_consumer *open)
 {
 	const Pb__MessageId *start = request->start_message_id;
@@ -110,18 +130,21 @@ enum frame_result consuming_open(struct connection *connection, const Pb__Subscr
 	struct open_consumer open = { .connection = connection->id,
 				      .is_libpulsar_or_go = connection->is_libpulsar_or_go };
 	enum frame_result result = FRAME_TAKEN;
-	struct hash_range *ranges = NULL;
+	struct byte_buffer extra = { 0 };
 	struct failure failure;
 	enum server_error error = describe_consumer(request, &open, &failure);
 
 	client_facts_gather(&open.request.client, connection, request->consumer_id,
 			    request->metadata, request->n_metadata);
 	if (error == SERVER_OK && has_ranges(request)) {
-		open.request.extra_len =
-			(uint32_t)(request->key_shared->n_hash_ranges * sizeof(*ranges));
-		ranges = heap_alloc(open.request.extra_len);
+		void *ranges = byte_buffer_extend(&extra, request->key_shared->n_hash_ranges *
+								  sizeof(struct hash_range));
+
 		error = take_ranges(request->key_shared, ranges, &failure);
 	}
+	if (error == SERVER_OK)
+		error = take_properties(request, &open, &extra, &failure);
+	open.request.extra_len = (uint32_t)extra.len;
 	if (error != SERVER_OK)
 		output_result(connection, request->request_id, error, failure.text);
 	else
@@ -131,9 +154,9 @@ enum frame_result consuming_open(struct connection *connection, const Pb__Subscr
 							       .request_id = request->request_id,
 							       .topic = request->topic,
 							       .schema = request->schema,
-							       .extra = ranges,
+							       .extra = extra.bytes,
 							       .request = &open.request,
 							       .request_len = sizeof(open) });
-	free(ranges);
+	byte_buffer_clear(&extra);
 	return result;
 }

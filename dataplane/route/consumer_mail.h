@@ -27,7 +27,7 @@ struct named_position {
 
 /*
  * The request's extra bytes are hash ranges, in order and apart. They make a Key_Shared consumer
- * sticky, and are all that an Exclusive one is sent.
+ * sticky, and are all that an Exclusive one is sent. A new subscription's properties follow them.
  */
 struct open_consumer {
 	struct open_request request;
@@ -46,6 +46,7 @@ struct open_consumer {
 	bool has_start;
 	struct named_position start;
 	uint64_t rollback_ms;
+	uint32_t properties_len;
 
 	char name[HANDLE_NAME_SIZE];
 };

@@ -100,7 +100,8 @@ struct subscription_record {
 	enum subscription_type type;
 	bool has_type; /* A consumer has joined it since the partition was loaded. */
 	bool is_durable, has_active, is_sticky, allows_out_of_order;
-	char name[]; /* Followed by the active consumer's, or by an empty text. */
+	uint32_t properties_len;
+	char name[]; /* Followed by the active consumer's, or an empty text, and the properties. */
 };
 
 struct acked_range_record {
@@ -136,6 +137,7 @@ struct consumer_record {
 struct report_request {
 	bool lists_publishers, lists_consumers, lists_acked_ranges;
 	bool counts_messages; /* Which may read the disk. */
+	bool lists_properties;
 };
 
 /*

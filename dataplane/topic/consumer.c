@@ -6,6 +6,7 @@
 #include "dataplane/topic/acks.h"
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/compaction.h"
+#include "dataplane/topic/consumer_limits.h"
 #include "dataplane/topic/failover.h"
 #include "dataplane/topic/gathered_acks.h"
 #include "dataplane/topic/held.h"
@@ -16,6 +17,7 @@
 #include "dataplane/topic/room.h"
 #include "dataplane/topic/stats.h"
 #include "dataplane/topic/subscription.h"
+#include "dataplane/topic/subscription_properties.h"
 
 struct consumer *consumer_create(struct topics *topics, const struct open_consumer *request)
 {
@@ -42,9 +44,14 @@ void consumer_free(struct consumer *consumer)
 	free(consumer);
 }
 
-static void take_ranges(struct consumer *consumer)
+static size_t ranges_len(const struct open_consumer *request)
 {
-	size_t len = consumer->attachment.request->extra_len;
+	return request->request.extra_len - request->properties_len;
+}
+
+static void take_ranges(struct consumer *consumer, const struct open_consumer *request)
+{
+	size_t len = ranges_len(request);
 
 	if (!len || consumer->ranges)
 		return;
@@ -80,14 +87,19 @@ static enum server_error check_fit(struct subscription *subscription,
 	return keys_admit(subscription, request, consumer, rival, failure);
 }
 
-static enum server_error create_subscription(struct partition *partition,
+static enum server_error create_subscription(const struct attachment *attachment,
 					     const struct open_consumer *request,
 					     struct subscription **created, struct failure *failure)
 {
+	struct partition *partition = attachment->partition;
 	enum server_error error = subscription_create(
 		partition, request->request.subscription, request->durable,
 		partition->log ? positioning_start(partition, request) : 0, created, failure);
 
+	if (error == SERVER_OK && request->properties_len)
+		subscription_properties_set(*created,
+					    attachment->request_tail + ranges_len(request),
+					    request->properties_len);
 	if (error == SERVER_OK && partition->log && request->rollback_ms)
 		positioning_roll_back(*created, request->rollback_ms);
 	return error;
@@ -134,11 +146,14 @@ enum server_error consumer_attach(struct consumer *consumer, struct attachment *
 	if (request->reads_compacted && !partition->log)
 		return failure_set(failure, SERVER_NOT_ALLOWED,
 				   "readCompacted needs a persistent topic");
-	take_ranges(consumer);
 
-	enum server_error error =
-		subscription ? check_fit(subscription, consumer, request, rival, failure)
-			     : create_subscription(partition, request, &subscription, failure);
+	enum server_error error = limits_admit_consumer(consumer, subscription, request, failure);
+	if (error != SERVER_OK)
+		return error;
+	take_ranges(consumer, request);
+	error = subscription ? check_fit(subscription, consumer, request, rival, failure)
+			     : create_subscription(&consumer->attachment, request, &subscription,
+						   failure);
 	if (error == SERVER_OK)
 		join(consumer, subscription, request);
 	return error;

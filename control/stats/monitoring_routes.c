@@ -1,0 +1,181 @@
+/* What monitors poll: /metrics, /status.html and the busiest topics. None of them loads a topic. */
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "control/api/routes.h"
+#include "control/stats/exposition.h"
+#include "control/stats/shard_metrics.h"
+#include "control/stats/surveys.h"
+#include "control/stats/top.h"
+#include "control/stats/topic_metrics.h"
+#include "control/upkeep/loop_timer.h"
+#include "dataplane/base/version.h"
+
+/* It asks for the counters, then surveys the topics, and then writes a family in each step. */
+struct scrape {
+	struct call *call;
+	char *labels;
+	struct order_round round;
+	struct shard_metrics shards;
+	struct topic_survey survey;
+	struct topic_metrics *topics;
+	struct event *next_family;
+	struct evbuffer *text;
+};
+
+static void scrape_free(struct scrape *scrape)
+{
+	event_free(scrape->next_family);
+	evbuffer_free(scrape->text);
+	topic_metrics_destroy(scrape->topics);
+	shard_metrics_clear(&scrape->shards);
+	free(scrape->labels);
+	free(scrape);
+}
+
+static void scrape_refuse(struct scrape *scrape, const char *reason)
+{
+	call_refuse(scrape->call, HTTP_SERVUNAVAIL, "%s", reason);
+	scrape_free(scrape);
+}
+
+static void write_value(struct scrape *scrape, const char *name, const char *type, double value,
+			const char *help)
+{
+	expose_family(scrape->text, name, type, help);
+	expose_real(scrape->text, name, scrape->labels, value);
+}
+
+static double seconds_of(struct timeval time)
+{
+	return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+/* 0 if it is not known. The file is in memory, so reading it does not block. */
+static double resident_bytes(void)
+{
+	FILE *file = fopen("/proc/self/statm", "re");
+	char line[256], *second = NULL;
+
+	if (!file)
+		return 0;
+	if (fgets(line, sizeof(line), file))
+		second = strchr(line, ' ');
+	fclose(file);
+	return second ? strtod(second, NULL) * (double)sysconf(_SC_PAGESIZE) : 0;
+}
+
+static void write_broker(struct scrape *scrape)
+{
+	char *with_version = labels_with(scrape->labels, "version", BLITZAR_VERSION);
+	struct failure failure;
+	struct rusage usage;
+
+	expose_family(scrape->text, "pulsar_version_info", METRIC_GAUGE, "Blitzar's version.");
+	expose_integer(scrape->text, "pulsar_version_info", with_version, 1);
+	free(with_version);
+	write_value(scrape, "pulsar_active_connections", METRIC_GAUGE,
+		    (double)shard_metrics_sum(&scrape->shards, "connections_open"),
+		    "Open client connections.");
+	write_value(scrape, "blitzar_storage_healthy", METRIC_GAUGE,
+		    !storage_check_health(scrape->call->api->storage, &failure),
+		    "0 once a shard's log or the catalogue has failed.");
+	getrusage(RUSAGE_SELF, &usage);
+	write_value(scrape, "process_cpu_seconds_total", METRIC_COUNTER,
+		    seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime),
+		    "CPU time, polling included.");
+	write_value(scrape, "process_resident_memory_bytes", METRIC_GAUGE, resident_bytes(),
+		    "Resident memory, without huge pages.");
+}
+
+static void write_next_family(evutil_socket_t socket, short events, void *context)
+{
+	struct scrape *scrape = context;
+	struct call *call = scrape->call;
+
+	(void)socket;
+	(void)events;
+	if (topic_metrics_write_next(scrape->topics, scrape->text)) {
+		loop_timer_start(scrape->next_family, 0);
+		return;
+	}
+	write_broker(scrape);
+	shard_metrics_write(&scrape->shards, scrape->text, scrape->labels,
+			    call->api->plane->config.loop->shard_count);
+	evbuffer_add_buffer(evhttp_request_get_output_buffer(call->request), scrape->text);
+	call_reply_text(call, "");
+	scrape_free(scrape);
+}
+
+static void take_report(struct topic_survey *survey, unsigned shard, struct report report)
+{
+	(void)shard;
+	topic_metrics_add(CONTAINER_OF(survey, struct scrape, survey)->topics, report);
+}
+
+static void start_writing(struct topic_survey *survey)
+{
+	struct scrape *scrape = CONTAINER_OF(survey, struct scrape, survey);
+
+	if (survey->was_cut_short)
+		scrape_refuse(scrape, SURVEY_CUT_SHORT_TEXT);
+	else
+		loop_timer_start(scrape->next_family, 0);
+}
+
+static void take_counter(struct order_round *round, unsigned shard, struct counter_value counter)
+{
+	shard_metrics_add(&CONTAINER_OF(round, struct scrape, round)->shards, shard, counter);
+}
+
+static void start_survey(struct order_round *round)
+{
+	struct scrape *scrape = CONTAINER_OF(round, struct scrape, round);
+	struct control_plane *plane = scrape->call->api->plane;
+
+	if (plane->draining)
+		scrape_refuse(scrape, SURVEY_CUT_SHORT_TEXT);
+	else if (!survey_start(plane, &scrape->survey))
+		scrape_refuse(scrape, SURVEYS_BUSY_TEXT);
+}
+
+static void route_metrics(struct call *call)
+{
+	const struct settings *settings = call_settings(call);
+	struct control_plane *plane = call->api->plane;
+	struct scrape *scrape = HEAP_NEW(struct scrape);
+
+	scrape->call = call;
+	scrape->labels = labels_with(NULL, "cluster", settings->cluster_name);
+	scrape->round = (struct order_round){ .type = MAIL_READ_COUNTERS,
+					      .counted = take_counter,
+					      .done = start_survey };
+	scrape->survey = (struct topic_survey){ .counts_messages = true,
+						.reported = take_report,
+						.done = start_writing };
+	scrape->topics = topic_metrics_create(
+		scrape->labels, settings->exposes_topic_metrics ? settings->metrics_max_topics : 0);
+	scrape->next_family = loop_timer_create(plane->config.loop, write_next_family, scrape);
+	scrape->text = evbuffer_new();
+	shard_orders_give(plane->orders, &scrape->round);
+}
+
+/* Unlike the health check it asks no shard, so that a busy broker is not taken for a dead one. */
+static void route_status(struct call *call)
+{
+	struct failure failure;
+
+	if (storage_check_health(call->api->storage, &failure))
+		call_refuse(call, HTTP_SERVUNAVAIL, "%s", failure.text);
+	else
+		call_reply_text(call, "OK");
+}
+
+const struct route monitoring_routes[] = {
+	{ EVHTTP_REQ_GET, "metrics", route_metrics },
+	{ EVHTTP_REQ_GET, "status.html", route_status },
+	{ EVHTTP_REQ_HEAD, "status.html", route_status },
+	{ EVHTTP_REQ_GET, "blitzar/v1/topics/top", route_top_topics },
+	{ 0 },
+};

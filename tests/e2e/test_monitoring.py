@@ -1,0 +1,251 @@
+"""Topic statistics, /metrics, the busiest topics and the dashboard."""
+
+import json
+import re
+from datetime import datetime
+from urllib.parse import quote
+
+import pytest
+
+from harness import ROOT, now_ms, run, wait_until, wire
+from harness.clients import numbered
+
+pytestmark = pytest.mark.blitzar_only
+
+PROMTOOL = ROOT / "build/promtool"
+SHARED = 1
+LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
+
+
+def path_of(topic):
+    scheme, name = topic.split("://")
+    return f"/admin/v2/{scheme}/{quote(name)}"
+
+
+def get(broker, path):
+    reply = broker.http("GET", path)
+    assert reply.status == 200, reply.text
+    return reply.json()
+
+
+def stats(broker, topic, route="stats"):
+    return get(broker, f"{path_of(topic)}/{route}")
+
+
+def pick(mapping, *keys):
+    return tuple(mapping[key] for key in keys)
+
+
+class Scrape:
+    """One reading of /metrics, which promtool has accepted."""
+
+    def __init__(self, broker):
+        reply = broker.http("GET", "/metrics")
+        assert reply.status == 200, reply.text
+        run(PROMTOOL, "check", "metrics", input=reply.text)
+        lines = [line.rpartition(" ") for line in reply.text.split("\n") if line[:1].isalpha()]
+        assert len({series for series, _, _ in lines}) == len(lines), "a series is repeated"
+        self.samples = [
+            (
+                series.partition("{")[0],
+                {key: re.sub(r"\\(.)", r"\1", text) for key, text in LABEL.findall(series)},
+                float(value),
+            )
+            for series, _, value in lines
+        ]
+
+    def values(self, metric, **wanted):
+        """A label that is wanted as None must be absent."""
+        return [
+            value
+            for name, labels, value in self.samples
+            if name == metric and all(labels.get(key) == text for key, text in wanted.items())
+        ]
+
+
+def publish_batches(client, producer, sizes):
+    ids = []
+    for number, size in enumerate(sizes):
+        entry = wire.batch([b"member"] * size, number)
+        client.send("send", producer=producer, sequence=number, count=size, entry=entry)
+        ids.append(client.expect("send_receipt").id)
+    return ids
+
+
+@pytest.mark.parametrize("scheme", ["persistent", "non-persistent"])
+def test_partitioned_stats_add_up_what_stock_clients_do(
+    shared_broker, transport, connect, scheme, topic
+):
+    broker = shared_broker(transport, 3)
+    topic = topic.replace("persistent", scheme)
+    language = "java" if transport == "kernel" else "go"
+    started_ms = now_ms()
+    broker.create_topic(topic, partitions=3)
+    client = connect(language, broker.url)
+    consumer = client.subscribe(topic, type="Failover", name="reader")
+
+    def has_permits():
+        partitions = stats(broker, topic, "partitioned-stats")["partitions"].values()
+        return all(
+            each["subscriptions"]["test"]["consumers"][0]["availablePermits"]
+            and "activeConsumerName" in each["subscriptions"]["test"]
+            for each in partitions
+        )
+
+    wait_until(has_permits, "the consumer's permits")
+    client.producer(topic, name="writer", batch=10).send(numbered(90))
+    consumer.receive(90, ack=False)
+
+    whole = stats(broker, topic, "partitioned-stats")
+    backlog = 90 if scheme == "persistent" else 0
+    assert pick(whole, "msgInCounter", "msgOutCounter", "backlogMessages") == (90, 90, backlog)
+    assert whole["metadata"] == {"partitions": 3}
+    assert whole["bytesInCounter"] == whole["bytesOutCounter"] > 0
+    assert whole["storageSize"] == whole["backlogSize"] == (backlog and whole["bytesInCounter"])
+    assert [pick(each, "producerName", "msgInCounter") for each in whole["publishers"]] == [
+        ("writer", 90)
+    ]
+    [summed] = whole["subscriptions"]["test"]["consumers"]
+    assert pick(summed, "consumerName", "msgOutCounter") == ("reader", 90)
+
+    assert sorted(whole["partitions"]) == [f"{topic}-partition-{index}" for index in range(3)]
+    assert sum(each["msgInCounter"] for each in whole["partitions"].values()) == 90
+    first = stats(broker, f"{topic}-partition-0")
+    subscription = first["subscriptions"]["test"]
+    assert pick(subscription, "type", "activeConsumerName") == ("Failover", "reader")
+    for each in (*first["publishers"], *subscription["consumers"]):
+        assert language in each["clientVersion"].lower()
+        assert re.fullmatch(r"/[\d.]+:\d+", each["address"])
+        since_ms = datetime.fromisoformat(each["connectedSince"]).timestamp() * 1000
+        assert started_ms - 1000 < since_ms < now_ms() + 1000
+
+    flags = "perPartition=false&excludePublishers=true&excludeConsumers=true"
+    brief = stats(broker, topic, f"partitioned-stats?{flags}")
+    assert pick(brief, "partitions", "publishers", "msgInCounter") == ({}, [], 90)
+    assert pick(brief["subscriptions"]["test"], "consumers", "msgOutCounter") == ([], 90)
+    for route in ("partitioned-internalStats", "internal-info"):
+        partitions = stats(broker, topic, route)["partitions"]
+        assert sorted(partitions) == sorted(whole["partitions"])
+
+
+def test_a_backlog_with_holes_is_exact_and_so_after_a_crash(start_broker, raw, topic):
+    broker = start_broker(3)
+    client = raw(broker)
+    consumer = client.subscribe(topic, "a b", type=SHARED)
+    producer = client.producer(topic)
+    ids = publish_batches(client, producer, [1, 2, 4, 8, 16, 32])
+    client.ack(consumer, [ids[0], ids[2], ids[3]])
+    ledger = ids[0][0]
+    # Three members of the last batch are left.
+    client.ack(consumer, [{1: ledger, 2: 5, 5: 0b10101}])
+
+    for has_crashed in (False, True):
+        subscription = stats(broker, topic)["subscriptions"]["a b"]
+        assert pick(subscription, "msgBacklog", "backlogMessages") == (3, 2 + 16 + 3)
+        assert subscription["earliestMsgPublishTimeInBacklog"] == 1_700_000_000_000
+        assert subscription["type"] == ("None" if has_crashed else "Shared")
+
+        internal = stats(broker, topic, "internalStats")
+        cursor = internal["cursors"]["a+b"]
+        assert pick(internal, "lastConfirmedEntry", "state") == (f"{ledger}:5", "LedgerOpened")
+        assert cursor["markDeletePosition"] == f"{ledger}:0"
+        assert cursor["individuallyDeletedMessages"] == f"[({ledger}:1..{ledger}:3]]"
+        assert internal["entriesAddedCounter"] == (0 if has_crashed else 6)
+        assert internal["entriesAddedCounter"] - cursor["messagesConsumedCounter"] == 3
+        [hole] = stats(broker, topic, "internal-info")["cursors"]["a+b"][
+            "individualDeletedMessages"
+        ]
+        assert (hole["from"]["entryId"], hole["to"]["entryId"]) == (1, 3)
+        assert Scrape(broker).values("blitzar_subscription_backlog_messages") == [21]
+
+        if not has_crashed:
+            broker.crash_and_restart(shards=2)
+            scrape = Scrape(broker)
+            assert scrape.values("pulsar_broker_topics_count") == [0]
+            assert scrape.values("pulsar_msg_backlog") == []
+
+
+def test_series_are_capped_escaped_and_add_up(start_broker, raw):
+    broker = start_broker(3, metricsMaxTopics=2)
+    client = raw(broker)
+    odd = 'a"b\\c{é}, d'
+    topics = [f"persistent://public/default/{name}" for name in [*"abcdef", odd]]
+    for count, topic in enumerate(topics, 1):
+        client.subscribe(topic, odd)
+        publish_batches(client, client.producer(topic), [3] * count)
+    for number in range(9):
+        client.subscribe(topics[-1], f"idle{number}", earliest=False)
+
+    scrape = Scrape(broker)
+    assert scrape.values("pulsar_msg_backlog", topic=topics[-1]) == [7]
+    assert scrape.values("pulsar_in_messages_total", topic=topics[-1]) == [21]
+    assert scrape.values("pulsar_subscription_back_log", subscription=odd) == [7]
+    backlogs = scrape.values("blitzar_backlog_messages", namespace="public/default")
+    assert (len(backlogs), sum(backlogs)) == (3, 3 * 28)
+    assert scrape.values("pulsar_producers_count", topic=None) == [5]
+    assert scrape.values("pulsar_broker_msg_backlog", cluster="standalone") == [28]
+    assert scrape.values("pulsar_topics_count") == [7]
+    assert scrape.values("blitzar_metrics_omitted_topics") == [5]
+    assert scrape.values("blitzar_metrics_omitted_subscriptions") == [16 - 8]
+    published = scrape.values("blitzar_messages_published_total")
+    assert (len(published), sum(published)) == (3, 3 * 28)
+
+    top = get(broker, "/blitzar/v1/topics/top?limit=3")
+    assert [row["topic"] for row in top["backlogged"]] == topics[:-4:-1]
+    assert pick(top["total"], "topics", "msgBacklog") == (7, 28)
+
+    def busiest_after_more():
+        publish_batches(client, client.producer(topics[0]), [500])
+        return get(broker, "/blitzar/v1/topics/top?limit=1")["busiest"]
+
+    assert [row["topic"] for row in wait_until(busiest_after_more, "a rate")] == [topics[0]]
+
+    broker.restart(exposeTopicLevelMetricsInPrometheus=False)
+    stats(broker, topics[-1])
+    scrape = Scrape(broker)
+    assert scrape.values("blitzar_backlog_messages", topic=None) == [21]
+    assert not [name for name, labels, _ in scrape.samples if "topic" in labels]
+
+
+def test_every_metric_of_the_dashboard_exists(shared_broker, raw, topic, tmp_path):
+    broker = shared_broker("af_packet", 3)
+    client = raw(broker)
+    client.subscribe(topic)
+    client.publish(client.producer(topic), [b"one"])
+    dashboard = json.loads((ROOT / "conf/grafana-dashboard.json").read_text())
+    queries = [each["expr"] for panel in dashboard["panels"] for each in panel.get("targets", [])]
+    used = set(re.findall(r"\b(?:pulsar|blitzar|process)_\w+", json.dumps(dashboard)))
+    assert len(used) > 30
+    assert used - {name for name, _, _ in Scrape(broker).samples} == set()
+
+    rules = [
+        {"record": f"query{number}", "expr": query.replace("$__rate_interval", "1m")}
+        for number, query in enumerate(queries)
+    ]
+    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "all", "rules": rules}]}))
+    run(PROMTOOL, "check", "rules", tmp_path / "rules.yml")
+
+
+def test_probes_and_refusals(shared_broker, topic):
+    broker = shared_broker("kernel", 3)
+    plain, partitioned = path_of(topic), path_of(topic + "p")
+    broker.create_topic(topic)
+    broker.create_topic(topic + "p", partitions=2)
+    assert broker.http("GET", "/status.html").text == "OK"
+    assert broker.http("HEAD", "/status.html").status == 200
+    for path, status, cause in [
+        (f"{plain}missing/stats", 404, topic),
+        (f"{partitioned}-partition-2/stats", 404, topic),
+        ("/admin/v2/persistent/public/missing/t/stats", 404, "namespace"),
+        (f"{partitioned}/stats", 404, "use partitioned-stats"),
+        (f"{partitioned}/internalStats", 404, "use partitioned-internalStats"),
+        (f"{plain}/partitioned-stats", 404, "not partitioned"),
+        (f"{partitioned}-partition-0/partitioned-stats", 404, "not partitioned"),
+        (f"{plain}/stats?excludeConsumers=maybe", 400, "excludeConsumers"),
+        (f"{partitioned}/partitioned-stats?perPartition=1", 400, "perPartition"),
+        ("/blitzar/v1/topics/top?limit=0", 400, "limit"),
+        ("/blitzar/v1/topics/top?limit=1e9", 400, "limit"),
+    ]:
+        reply = broker.http("GET", path)
+        assert (reply.status, cause in reply.json()["reason"]) == (status, True), (path, reply.text)
+    assert topic + "missing" not in broker.topics()
