@@ -6,9 +6,9 @@
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 
-static const struct control_service *const services[] = { &discovery_service, &schema_service,
-							  &compaction_service, &peek_service,
-							  &upkeep_service };
+static const struct control_service *const services[] = { &discovery_service,  &schema_service,
+							  &compaction_service, &survey_service,
+							  &peek_service,       &upkeep_service };
 
 struct announcement {
 	struct control_plane *plane;

@@ -8,6 +8,7 @@
 #include "dataplane/topic/last_id.h"
 #include "dataplane/topic/partition.h"
 #include "dataplane/topic/producer.h"
+#include "dataplane/topic/reading.h"
 #include "dataplane/topic/subscription_errand.h"
 #include "dataplane/topic/upkeep.h"
 
@@ -85,7 +86,7 @@ static void run(struct errand *errand)
 		last_id_errand(errand);
 		break;
 	case ERRAND_REPORT:
-		errand_fail(errand, SERVER_NOT_ALLOWED, "statistics are not supported");
+		report_errand(errand);
 		break;
 	case ERRAND_START_COMPACTION:
 	case ERRAND_COMPACTION_STATUS:

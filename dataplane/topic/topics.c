@@ -14,6 +14,7 @@
 #include "dataplane/topic/parts.h"
 #include "dataplane/topic/producer.h"
 #include "dataplane/topic/room.h"
+#include "dataplane/topic/survey.h"
 
 #define IDLE_UNACKED_PAGES 4096
 
@@ -158,6 +159,9 @@ void topics_receive(struct topics *topics, unsigned from, const struct mail *mai
 		break;
 	case MAIL_ERRAND:
 		errand_receive(topics, mail);
+		break;
+	case MAIL_SURVEY:
+		survey_receive(topics, mail);
 		break;
 	case MAIL_FROM_COMPACTOR:
 		compaction_receive(topics, mail);
