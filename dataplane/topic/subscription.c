@@ -7,6 +7,7 @@
 #include "dataplane/topic/acks.h"
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/batch_acks.h"
+#include "dataplane/topic/consumer_limits.h"
 #include "dataplane/topic/dispatch.h"
 #include "dataplane/topic/key_owners.h"
 #include "dataplane/topic/partition.h"
@@ -117,6 +118,8 @@ enum server_error subscription_create(struct partition *partition, const char *n
 		return failure_set(failure, SERVER_SUBSCRIPTION_NOT_FOUND,
 				   "there is no such subscription, and "
 				   "allowAutoSubscriptionCreation is off");
+	if (limits_admit_subscription(partition, failure) != SERVER_OK)
+		return SERVER_NOT_ALLOWED;
 	return create(partition, name, durable, start, created, failure);
 }
 

@@ -19,7 +19,7 @@ enum server_error subscription_create(struct partition *partition, const char *n
 				      uint64_t start, struct subscription **created,
 				      struct failure *failure);
 
-/* A durable one that an operator asks for, so allowAutoSubscriptionCreation does not apply. */
+/* A durable one, whatever allowAutoSubscriptionCreation and maxSubscriptionsPerTopic say. */
 enum server_error subscription_create_by_order(struct partition *partition, const char *name,
 					       uint64_t start, struct subscription **created,
 					       struct failure *failure);

@@ -4,9 +4,11 @@
 
 #include "dataplane/base/byte_buffer.h"
 #include "dataplane/topic/batch_acks.h"
+#include "dataplane/topic/consumer_limits.h"
 #include "dataplane/topic/gathered_acks.h"
 #include "dataplane/topic/last_id.h"
 #include "dataplane/topic/positioning.h"
+#include "dataplane/topic/stats.h"
 #include "dataplane/topic/subscription.h"
 #include "dataplane/topic/subscription_properties.h"
 #include "dataplane/wire/entry_facts.h"
@@ -146,9 +148,11 @@ static void create(struct errand *errand, struct subscription *subscription)
 		if (!find_cut(errand, &cut))
 			return;
 
-		enum server_error error =
-			subscription_create_by_order(errand->partition, order_of(errand)->name,
-						     cut.entry_id, &subscription, &failure);
+		enum server_error error = limits_admit_subscription(errand->partition, &failure);
+		if (error == SERVER_OK)
+			error = subscription_create_by_order(errand->partition,
+							     order_of(errand)->name, cut.entry_id,
+							     &subscription, &failure);
 		if (error != SERVER_OK) {
 			errand_fail(errand, error, failure.text);
 			return;
@@ -207,7 +211,7 @@ static void skip_to_cut(struct subscription *subscription, const struct cut *cut
 	uint64_t skipped = subscription_skip_to(subscription, cut->entry_id);
 
 	if (is_expiry)
-		subscription->expired_entries += skipped;
+		stats_count_discards(subscription, skipped);
 	if (cut->ack_set_words)
 		batch_acks_add(subscription, cut->entry_id, cut->ack_set, cut->ack_set_words);
 }

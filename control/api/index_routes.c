@@ -1,0 +1,32 @@
+/* The list of the routes that the broker serves, in the order in which they are tried. */
+#include "control/api/policy_routes.h"
+
+static void add_route(void *list, enum evhttp_cmd_type method, const char *pattern)
+{
+	const char *name = method == EVHTTP_REQ_GET    ? "GET"
+			   : method == EVHTTP_REQ_PUT  ? "PUT"
+			   : method == EVHTTP_REQ_POST ? "POST"
+						       : "DELETE";
+
+	json_array_append_new(list, json_sprintf("%s /%s", name, pattern));
+}
+
+static void route_index(struct call *call)
+{
+	json_t *list = json_array();
+	const struct route *table;
+
+	for (size_t i = 0; (table = route_table_at(i)); i++) {
+		if (table == policy_routes)
+			policy_routes_list(add_route, list);
+		else
+			for (const struct route *route = table; route->handle; route++)
+				add_route(list, route->method, route->pattern);
+	}
+	call_reply_json(call, list);
+}
+
+const struct route index_routes[] = {
+	{ EVHTTP_REQ_GET, "blitzar/v1/routes", route_index },
+	{ 0 },
+};
