@@ -139,6 +139,14 @@ static bool start_visits(struct loop_source *source)
 	return started;
 }
 
+static bool may_try_again(const struct errands *errands, const struct visit *visit)
+{
+	struct topic_name name = name_at(visit->errand, visit->index);
+
+	return !errands->draining && visit->attempts < ERRAND_MAX_ATTEMPTS &&
+	       find_bundle(errands, &name);
+}
+
 static void take_answer(void *context, unsigned from, const struct mail *mail)
 {
 	struct errands *errands = context;
@@ -149,8 +157,7 @@ static void take_answer(void *context, unsigned from, const struct mail *mail)
 	(void)from;
 	ASSERT(visit);
 	idmap_remove(&errands->visits, answer->token);
-	if (answer->error == SERVER_SERVICE_NOT_READY && !errands->draining &&
-	    visit->attempts < ERRAND_MAX_ATTEMPTS) {
+	if (answer->error == SERVER_SERVICE_NOT_READY && may_try_again(errands, visit)) {
 		send_visit(errands, visit);
 		return;
 	}

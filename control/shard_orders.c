@@ -5,6 +5,7 @@
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 #include "dataplane/base/idmap.h"
+#include "dataplane/route/bundle_mail.h"
 
 /* Keeps a topic with very many partitions from crowding out the shards' other work. */
 #define UNANSWERED_PER_ROUND 256
@@ -17,6 +18,15 @@ struct shard_orders {
 	struct cds_list_head sending;
 	uint64_t last_token;
 };
+
+/* While a bundle moves, nothing of it loads on the new owner. */
+static unsigned holder_of(const struct shard_orders *orders, const struct topic_name *topic)
+{
+	const struct bundle *bundle =
+		bundle_map_find(bundle_directory_peek(orders->bundles), topic);
+
+	return bundle ? bundle->holder : 0; /* If its namespace has gone, any shard will say no. */
+}
 
 static bool send_next(struct shard_orders *orders, struct order_round *round)
 {
@@ -31,10 +41,23 @@ static bool send_next(struct shard_orders *orders, struct order_round *round)
 		topic = &partition;
 	}
 	if (topic)
-		shard = bundle_map_find(bundle_directory_peek(orders->bundles), topic)->shard;
+		shard = holder_of(orders, topic);
+	else if (round->bundle)
+		shard = round->bundle->holder;
 	if (!mail_has_credit(mailbox, shard))
 		return false;
-	if (!topic) {
+	if (round->type == MAIL_UNLOAD_BUNDLE) {
+		struct bundle_order with_range = { round->token, { .upper = UINT32_MAX } };
+
+		if (round->bundle)
+			with_range.bundle = *round->bundle;
+		mail_send(mailbox, shard,
+			  MAIL_WITH_TEXT(round->type, &with_range, round->namespace));
+	} else if (round->type == MAIL_WEIGH_BUNDLES) {
+		struct weighing_order with_map = { round->token, orders->bundles };
+
+		mail_send(mailbox, shard, MAIL(round->type, &with_map));
+	} else if (!topic) {
 		mail_send(mailbox, shard, MAIL(round->type, &order));
 	} else if (round->type == MAIL_SET_POLICY) {
 		struct policy_order with_policy = { round->token, round->policy };
@@ -115,7 +138,8 @@ void shard_orders_give(struct shard_orders *orders, struct order_round *round)
 	round->token = ++orders->last_token;
 	round->in_use = false;
 	round->sent = round->answered = 0;
-	round->total = round->topic ? MAX(round->partitions, 1) : orders->loop->shard_count;
+	round->total = round->topic || round->bundle ? MAX(round->partitions, 1)
+						     : orders->loop->shard_count;
 	idmap_put_pointer(&orders->rounds, round->token, round);
 	cds_list_add_tail(&round->in_sending, &orders->sending);
 }

@@ -15,6 +15,9 @@ struct order_round {
 	 */
 	const struct topic_name *topic;
 	uint32_t partitions;
+	/* For MAIL_UNLOAD_BUNDLE, which goes to the bundle's holder. Without a bundle, to all. */
+	const char *namespace;
+	const struct bundle *bundle;
 	/* For each value that answers MAIL_READ_COUNTERS. May be NULL. */
 	void (*counted)(struct order_round *round, unsigned shard, struct counter_value counter);
 	void (*done)(struct order_round *round);

@@ -13,6 +13,13 @@
 #define SCHEMA_TYPE_AUTO_CONSUME 21
 #define CLOSED_EARLY_TEXT "it was closed while it was being created"
 
+/* The mail of an open whose bundle moved before it was served. */
+struct returned_open {
+	uint16_t head_len;
+	uint32_t tail_len;
+	_Alignas(uint64_t) uint8_t bytes[];
+};
+
 static struct idmap *ids_of(struct connection *connection, bool is_consumer)
 {
 	return is_consumer ? &connection->consumers : &connection->producers;
@@ -133,7 +140,19 @@ static bool is_at_handle_limit(const struct connection *connection)
 	       connection->clients->handles.count >= MAX_HANDLES_PER_SHARD;
 }
 
-static void send_open(const struct handle *handle, const struct handle_opening *opening,
+static void send_to_owner(struct handle *handle, unsigned owner, struct open_request *request,
+			  uint16_t head_len, const void *tail, uint32_t tail_len)
+{
+	handle->owner = owner;
+	if (handle->is_consumer)
+		CONTAINER_OF(request, struct open_consumer, request)->congested =
+			handle->connection->congested_shards >> owner & 1;
+	handle_send(handle,
+		    &(struct mail){ handle->is_consumer ? MAIL_OPEN_CONSUMER : MAIL_OPEN_PRODUCER,
+				    head_len, tail_len, request, tail });
+}
+
+static void send_open(struct handle *handle, unsigned owner, const struct handle_opening *opening,
 		      const struct topic_name *topic)
 {
 	struct open_request *request = opening->request;
@@ -152,9 +171,7 @@ static void send_open(const struct handle *handle, const struct handle_opening *
 	memcpy(tail + request->extra_len, topic->full, topic->len + 1);
 	if (request->schema_len)
 		pb__schema__pack(schema, tail + len - request->schema_len);
-	handle_send(handle,
-		    &(struct mail){ handle->is_consumer ? MAIL_OPEN_CONSUMER : MAIL_OPEN_PRODUCER,
-				    opening->request_len, len, request, tail });
+	send_to_owner(handle, owner, request, opening->request_len, tail, len);
 	free(tail);
 }
 
@@ -186,17 +203,12 @@ enum frame_result handle_open(struct connection *connection, const struct handle
 	if (!admit_request(connection) || !admit_mail(connection, owner))
 		return FRAME_PUT_OFF;
 
-	struct open_request *request = opening->request;
 	handle = handle_create(connection, opening);
-	handle->owner = owner;
 	handle->topic_hash = topic_hash;
 	handle->partition_index = topic.partition;
-	request->handle = handle->ref;
-	if (handle->is_consumer)
-		CONTAINER_OF(request, struct open_consumer, request)->congested =
-			connection->congested_shards >> owner & 1;
+	opening->request->handle = handle->ref;
 	request_began(connection);
-	send_open(handle, opening, &topic);
+	send_open(handle, owner, opening, &topic);
 	return FRAME_TAKEN;
 }
 
@@ -231,6 +243,42 @@ void handle_opened(struct handle *handle, const struct handle_opened *opened, co
 		output_opened(handle, handle->open_request_id);
 	}
 	request_ended(connection);
+}
+
+/* A refusal would do for a client that reconnects, but Go's gives up on a first attempt. */
+void handle_open_returned(struct handle *handle, const struct mail *mail)
+{
+	struct returned_open *returned =
+		heap_alloc(sizeof(*returned) + mail->head_len + mail->tail_len);
+
+	*returned = (struct returned_open){ mail->head_len, mail->tail_len };
+	memcpy(mempcpy(returned->bytes, mail->head, mail->head_len), mail->tail, mail->tail_len);
+	handle->returned = returned;
+	list_join_once(&handle->connection->clients->handles_to_close, &handle->in_to_close);
+}
+
+/* This may free the handle. */
+static void send_open_again(struct handle *handle)
+{
+	struct returned_open *returned = handle->returned;
+	struct open_request *request = (struct open_request *)returned->bytes;
+	uint8_t *tail = returned->bytes + returned->head_len, *name = tail + request->extra_len;
+	struct failure failure = { CLOSED_EARLY_TEXT };
+	struct handle_opened refusal = { .error = SERVER_NOT_ALLOWED };
+	struct topic_name topic;
+	unsigned owner = 0;
+
+	handle->returned = NULL;
+	if (!handle->is_retired)
+		refusal.error =
+			discovery_locate(handle->connection->clients,
+					 (ProtobufCBinaryData){ strlen((char *)name), name },
+					 &topic, &owner, &failure);
+	if (refusal.error == SERVER_OK)
+		send_to_owner(handle, owner, request, returned->head_len, tail, returned->tail_len);
+	else
+		handle_opened(handle, &refusal, failure.text);
+	free(returned);
 }
 
 static void refuse_queued(struct handle *handle, enum server_error error)
@@ -303,8 +351,12 @@ bool handles_close_retired(struct clients *clients)
 	bool worked = !list_is_empty(&clients->handles_to_close);
 	struct handle *handle;
 
-	while ((handle = LIST_POP(&clients->handles_to_close, struct handle, in_to_close)))
-		close_now(handle);
+	while ((handle = LIST_POP(&clients->handles_to_close, struct handle, in_to_close))) {
+		if (handle->returned)
+			send_open_again(handle);
+		else
+			close_now(handle);
+	}
 	return worked;
 }
 

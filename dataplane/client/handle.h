@@ -35,9 +35,10 @@ struct handle {
 	uint64_t schema_version;
 	char *producer_name;
 	struct producer_terms terms;
-	enum send_outcome fenced_for; /* See `refusal_fences` in struct open_producer. */
+	enum send_outcome fenced_for;   /* See `refusal_fences` in struct open_producer. */
+	struct returned_open *returned; /* Until it has been sent again. */
 	struct cds_list_head in_connection;
-	struct cds_list_head in_to_close;
+	struct cds_list_head in_to_close; /* Or to send that. */
 };
 
 /* What PRODUCER and SUBSCRIBE have in common. */
@@ -94,11 +95,12 @@ enum frame_result handle_close_requested(struct connection *connection, bool is_
 /* Frees its id for the client to use again, and closes it in clients_run(). */
 void handle_retire(struct handle *handle);
 
-/* Closes the retired ones. Returns whether there were any. */
+/* Closes the retired ones, and sends returned opens on. Returns whether there were any. */
 bool handles_close_retired(struct clients *clients);
 void handles_close_all(struct connection *connection);
 
 void handle_opened(struct handle *handle, const struct handle_opened *opened, const char *text);
+void handle_open_returned(struct handle *handle, const struct mail *mail);
 void handle_leave_queue(struct handle *handle, const struct producer_notice *notice);
 void handle_evicted(struct handle *handle);
 void handle_closed(struct handle *handle, enum server_error error, const char *text);

@@ -1,7 +1,5 @@
 #include "dataplane/route/bundle_map.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <urcu/urcu-qsbr.h>
@@ -53,28 +51,72 @@ static const struct namespace_bundles *find_namespace(const struct bundle_map *m
 	return node ? CONTAINER_OF(node, struct namespace_bundles, by_name) : NULL;
 }
 
+uint32_t bundle_hash(const char *name, size_t len)
+{
+	return crc32_zlib(0, name, len);
+}
+
+void bundles_deal(struct bundle *bundles, uint32_t count, const char *namespace,
+		  unsigned shard_count)
+{
+	ASSERT(count && shard_count);
+
+	uint64_t width = (UINT64_C(1) << 32) / count;
+	/* Otherwise every namespace with few bundles would start on shard 0. */
+	uint32_t first_shard = crc32_zlib(0, namespace, strlen(namespace)) % shard_count;
+
+	for (uint32_t i = 0; i < count; i++) {
+		uint16_t shard = (uint16_t)((first_shard + i) % shard_count);
+
+		bundles[i] = (struct bundle){
+			.lower = (uint32_t)(i * width),
+			.upper = i + 1 == count ? UINT32_MAX : (uint32_t)((i + 1) * width),
+			.shard = shard,
+			.holder = shard,
+		};
+	}
+}
+
+uint32_t bundles_locate(const struct bundle *bundles, uint32_t count, uint32_t hash)
+{
+	uint32_t low = 0, high = count - 1;
+
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (hash < bundles[middle].upper)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+static struct bundle *add_namespace(struct bundle_map *map, const char *namespace, uint32_t count)
+{
+	ASSERT(count && !find_namespace(map, namespace, strlen(namespace)));
+
+	struct namespace_bundles *space =
+		heap_zeroed(1, sizeof(*space) + count * sizeof(struct bundle));
+
+	space->name = heap_string(namespace);
+	space->count = count;
+	name_map_add(&map->by_name, &space->by_name, space->name);
+	cds_list_add_tail(&space->in_map, &map->namespaces);
+	return space->bundles;
+}
+
+void bundle_map_add(struct bundle_map *map, const char *namespace, const struct bundle *bundles,
+		    uint32_t count)
+{
+	memcpy(add_namespace(map, namespace, count), bundles, count * sizeof(*bundles));
+}
+
 void bundle_map_add_namespace(struct bundle_map *map, const char *namespace, uint32_t bundle_count,
 			      unsigned shard_count)
 {
-	size_t name_len = strlen(namespace);
-	ASSERT(bundle_count && shard_count && !find_namespace(map, namespace, name_len));
-
-	struct namespace_bundles *space =
-		heap_zeroed(1, sizeof(*space) + bundle_count * sizeof(struct bundle));
-	uint64_t width = (UINT64_C(1) << 32) / bundle_count;
-	/* Otherwise every namespace with few bundles would start on shard 0. */
-	uint32_t first_shard = crc32_zlib(0, namespace, name_len) % shard_count;
-
-	space->name = heap_string(namespace);
-	space->count = bundle_count;
-	for (uint32_t i = 0; i < bundle_count; i++)
-		space->bundles[i] = (struct bundle){
-			.lower = (uint32_t)(i * width),
-			.upper = i + 1 == bundle_count ? UINT32_MAX : (uint32_t)((i + 1) * width),
-			.shard = (uint16_t)((first_shard + i) % shard_count),
-		};
-	name_map_add(&map->by_name, &space->by_name, space->name);
-	cds_list_add_tail(&space->in_map, &map->namespaces);
+	bundles_deal(add_namespace(map, namespace, bundle_count), bundle_count, namespace,
+		     shard_count);
 }
 
 const struct bundle *bundle_map_list(const struct bundle_map *map, const char *namespace,
@@ -92,24 +134,52 @@ const struct bundle *bundle_map_find(const struct bundle_map *map, const struct 
 		find_namespace(map, topic->full + topic->namespace_at, topic->namespace_len);
 	if (!space)
 		return NULL;
-
-	uint32_t hash = crc32_zlib(0, topic->full, topic->len);
-	uint32_t low = 0, high = space->count - 1;
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-
-		if (hash < space->bundles[middle].upper)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return &space->bundles[low];
+	return &space->bundles[bundles_locate(space->bundles, space->count,
+					      bundle_hash(topic->full, topic->len))];
 }
 
+void bundle_map_visit(const struct bundle_map *map, bundle_visit_fn *visit, void *context)
+{
+	const struct namespace_bundles *space;
+
+	cds_list_for_each_entry (space, &map->namespaces, in_map)
+		visit(context, space->name, space->bundles, space->count);
+}
+
+static char *write_bound(char *text, uint32_t bound)
+{
+	text = mempcpy(text, "0x", 2);
+	for (int shift = 28; shift >= 0; shift -= 4)
+		*text++ = "0123456789abcdef"[bound >> shift & 0xf];
+	return text;
+}
+
+/* Not with snprintf(), since a shard does this for each partition that it weighs. */
 void bundle_describe(const struct bundle *bundle, char name[BUNDLE_NAME_MAX])
 {
-	snprintf(name, BUNDLE_NAME_MAX, "0x%08" PRIx32 "_0x%08" PRIx32, bundle->lower,
-		 bundle->upper);
+	name = write_bound(name, bundle->lower);
+	*name++ = '_';
+	*write_bound(name, bundle->upper) = '\0';
+}
+
+/* Returns what follows it, or NULL. */
+static const char *parse_bound(const char *text, uint32_t *bound)
+{
+	if (strncasecmp(text, "0x", 2) != 0)
+		return NULL;
+
+	size_t digits = strspn(text + 2, "0123456789abcdefABCDEF");
+
+	*bound = (uint32_t)strtoul(text, NULL, 16);
+	return digits >= 1 && digits <= 8 ? text + 2 + digits : NULL;
+}
+
+bool bundle_parse(struct bundle *bundle, const char *name)
+{
+	const char *rest = parse_bound(name, &bundle->lower);
+
+	rest = rest && *rest == '_' ? parse_bound(rest + 1, &bundle->upper) : NULL;
+	return rest && !*rest && bundle->lower < bundle->upper;
 }
 
 void bundle_directory_publish(struct bundle_directory *directory, struct bundle_map *map)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "dataplane/wire/topic_name.h"
@@ -14,14 +15,42 @@
 struct bundle {
 	uint32_t lower, upper; /* `upper` is excluded, except in a namespace's last bundle. */
 	uint16_t shard;
+	/* Where its partitions may be loaded: `shard`, or during a move the one that it leaves. */
+	uint16_t holder;
+	/* The control plane's monotonic time of its last move, or 0. */
+	uint64_t moved_ms;
 };
+
+static inline bool bundle_contains(const struct bundle *bundle, uint32_t hash)
+{
+	return hash >= bundle->lower && (hash < bundle->upper || bundle->upper == UINT32_MAX);
+}
+
+static inline bool bundle_is_moving(const struct bundle *bundle)
+{
+	return bundle->holder != bundle->shard;
+}
+
+/* Of a partition's full name. */
+uint32_t bundle_hash(const char *name, size_t len);
+
+/* Splits a new "tenant/namespace" evenly, as Pulsar does, and deals the bundles to the shards. */
+void bundles_deal(struct bundle *bundles, uint32_t count, const char *namespace,
+		  unsigned shard_count);
+
+/* The index of the one that contains the hash, among all of a namespace's. */
+uint32_t bundles_locate(const struct bundle *bundles, uint32_t count, uint32_t hash);
 
 struct bundle_map;
 
 struct bundle_map *bundle_map_create(void);
 void bundle_map_destroy(struct bundle_map *map);
 
-/* Splits a new "tenant/namespace" evenly, as Pulsar does, and deals the bundles to the shards. */
+/* Copies all of a new "tenant/namespace"'s bundles, which are in order. */
+void bundle_map_add(struct bundle_map *map, const char *namespace, const struct bundle *bundles,
+		    uint32_t count);
+
+/* The same with those that bundles_deal() gives. */
 void bundle_map_add_namespace(struct bundle_map *map, const char *namespace, uint32_t bundle_count,
 			      unsigned shard_count);
 
@@ -30,7 +59,15 @@ const struct bundle *bundle_map_list(const struct bundle_map *map, const char *n
 				     uint32_t *count);
 const struct bundle *bundle_map_find(const struct bundle_map *map, const struct topic_name *topic);
 
+/* Lends each namespace's bundles in turn. */
+typedef void bundle_visit_fn(void *context, const char *namespace, const struct bundle *bundles,
+			     uint32_t count);
+void bundle_map_visit(const struct bundle_map *map, bundle_visit_fn *visit, void *context);
+
 void bundle_describe(const struct bundle *bundle, char name[BUNDLE_NAME_MAX]);
+
+/* Sets only the bounds. False if the text is not two of them in hexadecimal, in rising order. */
+bool bundle_parse(struct bundle *bundle, const char *name);
 
 /* Where the current map is published. All zeros until the first one. */
 struct bundle_directory {

@@ -33,6 +33,7 @@ void attachment_open(struct topics *topics, unsigned from, const struct mail *ma
 		.reads_any_schema = request->reads_any_schema,
 		.request = memcpy(copy, request, mail->head_len),
 		.request_tail = memcpy(copy + mail->head_len, mail->tail, mail->tail_len),
+		.request_tail_len = mail->tail_len,
 		.schema_version = NO_SCHEMA_VERSION,
 	};
 	partition_admit(attachment, (const char *)mail->tail + request->extra_len);
@@ -74,6 +75,19 @@ static void send_refusal(struct attachment *attachment, enum server_error error,
 void attachment_refuse(struct attachment *attachment, enum server_error error, const char *text)
 {
 	send_refusal(attachment, error, text);
+	free_if_finished(attachment);
+}
+
+void attachment_return(struct attachment *attachment)
+{
+	size_t head_len = (size_t)(attachment->request_tail - (uint8_t *)attachment->request);
+
+	attachment_detach(attachment);
+	attachment->state = ATTACHMENT_REFUSED;
+	attachment_send(attachment,
+			&(struct mail){ MAIL_OPEN_RETURNED, (uint16_t)head_len,
+					attachment->request_tail_len, attachment->request,
+					attachment->request_tail });
 	free_if_finished(attachment);
 }
 

@@ -15,6 +15,9 @@ void attachment_probe_done(struct topics *topics, const struct probe_done *done)
 /* Answers its open with an error, and frees it once it owes nothing. */
 void attachment_refuse(struct attachment *attachment, enum server_error error, const char *text);
 
+/* Gives a waiting one's open back to its handle, to be sent to the new owner, and frees it. */
+void attachment_return(struct attachment *attachment);
+
 /* Detaches it and tells its client to look the topic up again. */
 void attachment_evict(struct attachment *attachment);
 

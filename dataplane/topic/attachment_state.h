@@ -27,6 +27,7 @@ struct attachment {
 	/* A copy of the open's whole head, followed by its tail, until it has been served. */
 	struct open_request *request;
 	const uint8_t *request_tail;
+	uint32_t request_tail_len;
 	enum {
 		SCHEMA_UNCHECKED,
 		SCHEMA_BEING_CHECKED,

@@ -6,6 +6,7 @@
 #include "dataplane/base/heap.h"
 #include "dataplane/base/logging.h"
 #include "dataplane/topic/attachment.h"
+#include "dataplane/topic/bundle_unload.h"
 #include "dataplane/topic/dispatch.h"
 #include "dataplane/topic/errand.h"
 #include "dataplane/topic/parts.h"
@@ -210,6 +211,7 @@ static void finish_closing(void *owner)
 
 		mail_send(mailbox, mail_control_node(mailbox), MAIL(MAIL_ORDER_DONE, &done));
 	}
+	bundle_unload_note_closed(partition);
 	resolve_or_free(partition);
 }
 
@@ -257,7 +259,7 @@ void partition_advance(struct partition *partition)
 		return;
 	/* Only now, or a producer would send again what is about to be stored. */
 	evict(partition, true);
-	if (!partition->pending_answers.count)
+	if (!partition->pending_answers.count && !errands_await_sync(partition))
 		start_closing(partition);
 }
 
@@ -271,6 +273,8 @@ void partition_unload(struct partition *partition)
 	} else if (partition->state == PARTITION_SERVING) {
 		partition->state = PARTITION_DRAINING;
 		evict(partition, false);
+		/* Receipts need not wait for room to deliver to those who have gone. */
+		list_leave(&partition->awaiting_credit);
 		partition_advance(partition);
 	}
 }
@@ -377,10 +381,25 @@ static const struct log_listener log_listener = {
 	.closed = finish_closing,
 };
 
+static void send_waiting_elsewhere(struct partition *partition)
+{
+	struct attachment *attachment, *next;
+
+	cds_list_for_each_entry_safe (attachment, next, &partition->waiting, in_partition)
+		attachment_return(attachment);
+	errands_fail(partition, SERVER_SERVICE_NOT_READY, "the topic has moved to another shard");
+}
+
 void partition_resolved(struct partition *partition, const struct topic_answer *answer,
 			const char *error_text)
 {
 	ASSERT(partition->state == PARTITION_RESOLVING);
+	if (answer->verdict != LOAD_GRANTED) {
+		if (answer->verdict == LOAD_ELSEWHERE)
+			send_waiting_elsewhere(partition);
+		resolve_or_free(partition);
+		return;
+	}
 	/* One that came during the query may be allowed to create what the query was not. */
 	if (answer->error != SERVER_OK)
 		refuse_waiting(partition, answer->error, error_text,

@@ -28,7 +28,10 @@ def exchange(broker, client, topic):
 
 @pytest.mark.parametrize("way_in", ["url", "http_url"])
 def test_no_message_crosses_a_ring(start_broker, transport, connect, language, topic, way_in):
-    broker = start_broker(SHARDS, transport=transport, shardPortBase=free_port())
+    # The balancer's samples would be counted too.
+    broker = start_broker(
+        SHARDS, transport=transport, shardPortBase=free_port(), loadBalancerEnabled=False
+    )
     rise = exchange(broker, connect(language, getattr(broker, way_in)), topic)
 
     assert broker.counters()["ring_entries_sent"] == 0
@@ -78,7 +81,9 @@ def test_lookups_name_the_owners_port_on_the_listener_concerned(start_broker, ve
 
 def test_perf_over_memif(start_broker, tmp_path_factory, topic):
     path = tmp_path_factory.mktemp("memif") / "socket"
-    broker = start_broker(SHARDS, shardPortBase=free_port(), **memif_settings(path))
+    broker = start_broker(
+        SHARDS, shardPortBase=free_port(), loadBalancerEnabled=False, **memif_settings(path)
+    )
     broker.create_topic(topic, PARTITIONS)
     perf = Perf(broker, "--service-url", broker.url, "--memif", path)
     result = perf.passes(topic, "--num-messages 50000 --size 128 --disable-batching")

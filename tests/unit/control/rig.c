@@ -133,6 +133,7 @@ int rig_set_up(void **state)
 	    control_loop_create(rig->mail, RIG_SHARDS, &rig->loop, &failure) ||
 	    metadata_open_embedded(rig->loop, &rig->catalogue, &rig->store, &failure))
 		return -1;
+	rig->settings.balancer_enabled = false; /* The scripted shards have no load to report. */
 	for (unsigned i = 0; i < RIG_SHARDS; i++)
 		rig->shards[i] = mailbox_open(rig->mail, i, act_as_shard, rig);
 	control_loop_add_source(rig->loop, &rig->shard_source);
@@ -197,8 +198,11 @@ struct topic_answer rig_query(struct rig *rig, enum mail_type type, const char *
 	struct reply reply = { 0 };
 	struct topic_query query = { (uintptr_t)&reply, may_create };
 	struct topic_name name = parse(topic);
+	const struct bundle *bundle =
+		bundle_map_find(bundle_directory_peek(&rig->plane->bundles), &name);
 
-	mail_send(rig->shards[1], RIG_SHARDS, MAIL_WITH_TEXT(type, &query, name.full));
+	mail_send(rig->shards[bundle ? bundle->shard : 1], RIG_SHARDS,
+		  MAIL_WITH_TEXT(type, &query, name.full));
 	rig_run_until(rig, &reply.known);
 	return reply.answer;
 }

@@ -1,0 +1,206 @@
+/* Lists bundles with their owners and their load. */
+#include <stdlib.h>
+
+#include "control/api/bundle_routes.h"
+#include "control/bundles/balancer.h"
+#include "dataplane/base/heap.h"
+
+#define DEFAULT_LIMIT 1000
+#define MAX_LIMIT 10000
+#define MAX_OWNED_BYTES (64 * MIB)
+
+struct listed_bundle {
+	const char *namespace;
+	const struct bundle *bundle;
+	const struct bundle_load *load;
+};
+
+/* Lasts for one step of the loop, as do the map and the sample. */
+struct listing {
+	const struct load_sample *sample;
+	size_t max_idle, idle; /* Of those without a load, which there may be millions of. */
+	struct listed_bundle *bundles;
+	size_t count;
+	uint32_t shard_bundles[MAX_SHARDS];
+};
+
+struct owned_listing {
+	struct evbuffer *text;
+	int shard; /* -1: all. */
+};
+
+static const struct bundle_map *current_map(const struct call *call)
+{
+	return bundle_directory_peek(&call->api->plane->bundles);
+}
+
+static void add_namespace(void *context, const char *namespace, const struct bundle *bundles,
+			  uint32_t count)
+{
+	struct listing *listing = context;
+
+	for (const struct bundle *bundle = bundles; bundle < bundles + count; bundle++) {
+		const struct bundle_load *load =
+			load_sample_find(listing->sample, namespace, bundle);
+
+		listing->shard_bundles[bundle->shard]++;
+		if (load || listing->idle++ < listing->max_idle)
+			listing->bundles[listing->count++] =
+				(struct listed_bundle){ namespace, bundle, load };
+	}
+}
+
+static struct listing begin_listing(const struct load_sample *sample, size_t max_idle)
+{
+	return (struct listing){ .sample = sample,
+				 .max_idle = max_idle,
+				 .bundles = heap_zeroed(sample->count + max_idle,
+							sizeof(struct listed_bundle)) };
+}
+
+static json_t *describe_bundle(const struct listed_bundle *listed, double seconds)
+{
+	static const struct bundle_load no_load;
+	const struct bundle_load *load = listed->load ?: &no_load;
+	const struct bundle_weight *weight = &load->weight;
+	const struct bundle_flow *in = &weight->traffic.flows[BUNDLE_IN];
+	const struct bundle_flow *out = &weight->traffic.flows[BUNDLE_OUT];
+	char name[BUNDLE_NAME_MAX];
+
+	bundle_describe(listed->bundle, name);
+	return json_pack(
+		"{s:s,s:s,s:i,s:b,s:I,s:I,s:I,s:f,s:f,s:f,s:f,s:f}", "namespace", listed->namespace,
+		"bundle", name, "shard", listed->bundle->shard, "moving",
+		bundle_is_moving(listed->bundle), "topics", (json_int_t)weight->topics, "producers",
+		(json_int_t)weight->producers, "consumers", (json_int_t)weight->consumers,
+		"msgRateIn", (double)in->messages / seconds, "msgRateOut",
+		(double)out->messages / seconds, "msgThroughputIn", (double)in->bytes / seconds,
+		"msgThroughputOut", (double)out->bytes / seconds, "busy", load->busy);
+}
+
+static void reply_listing(struct call *call, struct listing *listing, size_t limit)
+{
+	const struct control_plane *plane = call->api->plane;
+	json_t *shards = json_array(), *bundles = json_array();
+
+	for (unsigned i = 0; i < plane->config.loop->shard_count; i++)
+		json_array_append_new(shards, json_pack("{s:i,s:f,s:i}", "shard", (int)i, "busy",
+							listing->sample->shard_busy[i], "bundles",
+							(int)listing->shard_bundles[i]));
+	for (size_t i = 0; i < MIN(listing->count, limit); i++)
+		json_array_append_new(
+			bundles, describe_bundle(&listing->bundles[i], listing->sample->seconds));
+	free(listing->bundles);
+	call_reply_json(call, json_pack("{s:o,s:{s:I,s:I},s:o}", "shards", shards, "balancer",
+					"moves", (json_int_t)plane->balancer->moves, "splits",
+					(json_int_t)plane->balancer->splits, "bundles", bundles));
+}
+
+static void reply_namespace(void *context, const struct load_sample *sample)
+{
+	struct call *call = context;
+	uint32_t count;
+	const struct bundle *bundles = call_bundles(call, &count);
+
+	if (!call_needs_namespace(call))
+		return;
+
+	struct listing listing = begin_listing(sample, count);
+	add_namespace(&listing, call->full_namespace, bundles, count);
+	reply_listing(call, &listing, count);
+}
+
+void route_namespace_bundles(struct call *call)
+{
+	if (call_needs_namespace(call))
+		load_sampler_ask(call->api->plane->balancer->sampler, LOAD_FRESH_MS,
+				 reply_namespace, call);
+}
+
+static int hottest_first(const void *first_bundle, const void *second_bundle)
+{
+	const struct listed_bundle *first = first_bundle, *second = second_bundle;
+	double left = first->load ? first->load->busy : -1;
+	double right = second->load ? second->load->busy : -1;
+
+	if (left != right)
+		return left > right ? -1 : 1;
+	return strcmp(first->namespace, second->namespace)
+		       ?: (first->bundle > second->bundle) - (first->bundle < second->bundle);
+}
+
+/* 0 if it is not valid. */
+static size_t limit_of(const struct call *call)
+{
+	const char *text = evhttp_find_header(&call->query, "limit");
+
+	if (!text)
+		return DEFAULT_LIMIT;
+
+	unsigned long limit = strtoul(text, NULL, 10);
+	return !text[strspn(text, "0123456789")] && limit <= MAX_LIMIT ? limit : 0;
+}
+
+static void reply_hottest(void *context, const struct load_sample *sample)
+{
+	struct call *call = context;
+	struct listing listing = begin_listing(sample, limit_of(call));
+
+	bundle_map_visit(current_map(call), add_namespace, &listing);
+	qsort(listing.bundles, listing.count, sizeof(*listing.bundles), hottest_first);
+	reply_listing(call, &listing, limit_of(call));
+}
+
+void route_hottest_bundles(struct call *call)
+{
+	if (limit_of(call))
+		load_sampler_ask(call->api->plane->balancer->sampler, LOAD_FRESH_MS, reply_hottest,
+				 call);
+	else
+		call_refuse(call, HTTP_BADREQUEST, "limit must be a whole number from 1 to %d",
+			    MAX_LIMIT);
+}
+
+/* A namespace's name needs no escaping. */
+static void add_owned(void *context, const char *namespace, const struct bundle *bundles,
+		      uint32_t count)
+{
+	struct owned_listing *listing = context;
+	char name[BUNDLE_NAME_MAX];
+
+	for (uint32_t i = 0; i < count && evbuffer_get_length(listing->text) <= MAX_OWNED_BYTES;
+	     i++) {
+		if (listing->shard >= 0 && bundles[i].shard != listing->shard)
+			continue;
+		bundle_describe(&bundles[i], name);
+		evbuffer_add_printf(listing->text,
+				    "%s\"%s/%s\":{\"broker_assignment\":\"shared\","
+				    "\"is_controlled\":false,\"is_active\":%s}",
+				    evbuffer_get_length(listing->text) > 1 ? "," : "", namespace,
+				    name, bundle_is_moving(&bundles[i]) ? "false" : "true");
+	}
+}
+
+void route_owned_bundles(struct call *call)
+{
+	const char *cluster = call_settings(call)->cluster_name;
+	struct owned_listing listing;
+
+	if (strcmp(call->argument, cluster) != 0) {
+		call_refuse(call, HTTP_NOTFOUND, "the only cluster is %s", cluster);
+		return;
+	}
+	if (!call_read_owner(call, call->second_argument, &listing.shard))
+		return;
+	listing.text = evbuffer_new();
+	evbuffer_add(listing.text, "{", 1);
+	bundle_map_visit(current_map(call), add_owned, &listing);
+	if (evbuffer_get_length(listing.text) > MAX_OWNED_BYTES) {
+		evbuffer_free(listing.text);
+		call_refuse(call, HTTP_PRECONDITION_FAILED,
+			    "there are too many bundles for one reply; list them by namespace");
+		return;
+	}
+	evbuffer_add(listing.text, "}", 1);
+	call_reply_json_text(call, listing.text);
+}

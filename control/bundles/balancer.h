@@ -1,0 +1,15 @@
+/* The service that samples the load at intervals, and does what balance.h makes of it. */
+#pragma once
+
+#include "control/bundles/balance.h"
+#include "control/bundles/load.h"
+
+struct balancer {
+	struct control_plane *plane;
+	struct load_sampler *sampler; /* Others may ask it too. */
+	uint64_t moves, splits;
+
+	struct event *timer;
+	struct balance_memory memory;
+	struct balance_decision decision; /* The last. */
+};

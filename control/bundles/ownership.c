@@ -1,0 +1,167 @@
+#include <stdlib.h>
+
+#include "control/bundles/spaces.h"
+#include "control/metadata/record.h"
+#include "dataplane/base/assert.h"
+#include "dataplane/base/heap.h"
+
+/* A log's epoch is the start's number above the moves since, each of which waits for the disk. */
+#define EPOCH_MOVE_BITS 36
+
+struct held_load {
+	uint64_t token;
+	unsigned shard;
+};
+
+struct loading {
+	struct outcome outcome; /* First, so that outcome_record() can be given the whole. */
+	struct ownership *ownership;
+};
+
+static struct space *find_any(const struct ownership *ownership, const char *name, size_t len)
+{
+	struct name_node *node = name_map_find(&ownership->by_name, name, len);
+
+	return node ? CONTAINER_OF(node, struct space, by_name) : NULL;
+}
+
+struct space *space_find(const struct ownership *ownership, const char *name, size_t len)
+{
+	struct space *space = find_any(ownership, name, len);
+
+	return space && space->is_added ? space : NULL;
+}
+
+static struct space *space_create(struct ownership *ownership, const char *name,
+				  struct layout layout)
+{
+	size_t name_size = strlen(name) + 1;
+	struct space *space = heap_zeroed(1, sizeof(*space) + name_size);
+
+	space->ownership = ownership;
+	space->layout = layout;
+	space->held_loads = FIFO_OF(struct held_load);
+	CDS_INIT_LIST_HEAD(&space->changes);
+	cds_list_add_tail(&space->in_all, &ownership->spaces);
+	name_map_add(&ownership->by_name, &space->by_name, memcpy(space->name, name, name_size));
+	return space;
+}
+
+void space_free(struct space *space)
+{
+	ASSERT(list_is_empty(&space->changes) && !space->held_loads.count);
+	name_map_remove(&space->ownership->by_name, &space->by_name);
+	list_leave(&space->in_all);
+	free(space->layout.bundles);
+	free(space);
+}
+
+void ownership_add_namespace(struct ownership *ownership, const char *name, uint32_t count)
+{
+	const struct control_plane_config *config = &ownership->plane->config;
+	unsigned shard_count = config->loop->shard_count;
+	struct space *space = find_any(ownership, name, strlen(name));
+
+	count = count ?: settings_bundles_per_namespace(config->settings, shard_count);
+	space = space ?: space_create(ownership, name, layout_deal(name, count, shard_count));
+	space->is_added = true;
+}
+
+void ownership_publish(struct ownership *ownership)
+{
+	struct bundle_map *map = bundle_map_create();
+	struct space *space;
+
+	cds_list_for_each_entry (space, &ownership->spaces, in_all)
+		if (space->is_added)
+			bundle_map_add(map, space->name, space->layout.bundles,
+				       space->layout.count);
+	bundle_directory_publish(&ownership->plane->bundles, map);
+}
+
+static void send_answer(const struct ownership *ownership, unsigned shard,
+			const struct topic_answer *answer)
+{
+	mail_send(ownership->plane->config.loop->mailbox, shard, MAIL(MAIL_TOPIC_RESOLVED, answer));
+}
+
+void ownership_grant_load(struct ownership *ownership, unsigned shard, const char *partition,
+			  struct topic_answer *answer)
+{
+	struct topic_name name;
+	struct failure failure;
+	int err = topic_name_parse(&name, partition, &failure);
+
+	ASSERT(!err); /* The registry has taken it. */
+
+	const struct bundle *bundle =
+		bundle_map_find(bundle_directory_peek(&ownership->plane->bundles), &name);
+
+	if (!bundle || bundle->shard != shard) {
+		answer->verdict = LOAD_ELSEWHERE;
+	} else if (bundle_is_moving(bundle)) {
+		struct space *space =
+			space_find(ownership, name.full + name.namespace_at, name.namespace_len);
+
+		*(struct held_load *)fifo_push(&space->held_loads) =
+			(struct held_load){ answer->token, shard };
+		return;
+	}
+	answer->epoch = (ledger_ids_epoch(ownership->plane->ledger_ids) << EPOCH_MOVE_BITS) +
+			ownership->moves;
+	send_answer(ownership, shard, answer);
+}
+
+/* The topic may have been deleted meanwhile, or have got other policies. */
+void space_release_loads(struct space *space)
+{
+	for (; space->held_loads.count; fifo_pop(&space->held_loads)) {
+		const struct held_load *held = fifo_at(&space->held_loads, 0);
+
+		send_answer(space->ownership, held->shard,
+			    &(struct topic_answer){ .token = held->token,
+						    .error = SERVER_OK,
+						    .verdict = LOAD_ASK_AGAIN });
+	}
+	fifo_clear(&space->held_loads);
+}
+
+static int load_record(void *context, const struct metadata_entry *entry, struct failure *failure)
+{
+	struct ownership *ownership = ((struct loading *)context)->ownership;
+	struct layout layout;
+	int err =
+		layout_decode(entry, ownership->plane->config.loop->shard_count, &layout, failure);
+
+	if (!err)
+		space_create(ownership, entry->key + strlen(BUNDLES_PREFIX), layout);
+	return err;
+}
+
+int ownership_open(struct control_plane *plane, struct ownership **ownership,
+		   struct failure *failure)
+{
+	struct loading loading = { .ownership = HEAP_NEW(struct ownership) };
+
+	loading.ownership->plane = plane;
+	CDS_INIT_LIST_HEAD(&loading.ownership->spaces);
+	metadata_scan(plane->config.store, BUNDLES_PREFIX, load_record, outcome_record, &loading);
+
+	int err = control_loop_await(plane->config.loop, &loading.outcome, failure);
+	if (err)
+		ownership_close(loading.ownership);
+	else
+		*ownership = loading.ownership;
+	return err;
+}
+
+void ownership_close(struct ownership *ownership)
+{
+	struct space *space, *next;
+
+	bundle_directory_publish(&ownership->plane->bundles, NULL);
+	cds_list_for_each_entry_safe (space, next, &ownership->spaces, in_all)
+		space_free(space);
+	name_map_clear(&ownership->by_name);
+	free(ownership);
+}

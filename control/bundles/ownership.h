@@ -1,0 +1,77 @@
+/*
+ * Which shard owns which bundle: the source of the bundle map, and the only way to change it.
+ *
+ * A shard loads a partition only when the control plane grants it, and mail from here to a shard
+ * stays in order. A move publishes the new owner, orders the old one to unload, and grants nothing
+ * in that bundle until it has. So no log is open on two shards, whatever map routed a request.
+ *
+ * A namespace's bundles are stored, under /bundles/TENANT/NAMESPACE, from its first split or move.
+ */
+#pragma once
+
+#include "control/control_loop.h"
+#include "dataplane/route/bundle_map.h"
+#include "dataplane/route/control_mail.h"
+
+struct control_plane;
+struct ownership;
+
+/* Runs the loop meanwhile. Returns 0, or -errno with the cause in `failure`. */
+int ownership_open(struct control_plane *plane, struct ownership **ownership,
+		   struct failure *failure);
+
+/* It is idle. Withdraws the bundle map. */
+void ownership_close(struct ownership *ownership);
+
+/*
+ * Gives a new "tenant/namespace" the bundles that are stored for it, or else `count` even ones; 0
+ * means the default. It is in the map from the next ownership_publish().
+ */
+void ownership_add_namespace(struct ownership *ownership, const char *name, uint32_t count);
+void ownership_publish(struct ownership *ownership);
+
+/*
+ * Deletes what is stored for a namespace that has no topics, and takes it out of the map. After an
+ * error it is still there. done() may run within the call.
+ */
+void ownership_remove_namespace(struct ownership *ownership, const char *name, completion_fn *done,
+				void *context);
+
+/*
+ * Answers a shard's MAIL_RESOLVE_TOPIC that the registry has just approved. That is with `answer`
+ * and the current epoch if the shard may load the partition now, and otherwise with a verdict.
+ */
+void ownership_grant_load(struct ownership *ownership, unsigned shard, const char *partition,
+			  struct topic_answer *answer);
+
+enum bundle_verb {
+	BUNDLE_UNLOAD,
+	BUNDLE_UNLOAD_ALL, /* The whole namespace. */
+	BUNDLE_MOVE,
+	BUNDLE_SPLIT,
+	BUNDLE_REMOVE_ALL,
+};
+
+struct bundle_change {
+	enum bundle_verb verb;
+	struct bundle range; /* Only its bounds count. */
+	uint16_t shard;      /* To move to. It exists. */
+	/* To split at. There is at least one, and they rise. */
+	const uint32_t *positions;
+	uint32_t position_count;
+	bool unloads_pieces;
+	bool counts_as_move; /* For the balancer's grace period. */
+};
+
+/*
+ * Copies the change, which waits for the namespace's earlier ones. The callers bound their number.
+ * done() may run within the call, and gets -ENOENT without such a namespace, -ERANGE without such a
+ * bundle or for a position outside it, -EDQUOT at BUNDLES_LIMIT, -ESHUTDOWN, or -EIO from the
+ * store. Nothing has then changed.
+ */
+void ownership_change(struct ownership *ownership, const char *namespace,
+		      const struct bundle_change *change, completion_fn *done, void *context);
+
+/* Changes that have not begun fail from now on, except removals. */
+void ownership_drain(struct ownership *ownership);
+bool ownership_is_idle(const struct ownership *ownership);
