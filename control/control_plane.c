@@ -8,7 +8,8 @@
 
 static const struct control_service *const services[] = { &discovery_service,  &schema_service,
 							  &compaction_service, &survey_service,
-							  &peek_service,       &upkeep_service };
+							  &peek_service,       &upkeep_service,
+							  &bundle_service };
 
 struct announcement {
 	struct control_plane *plane;
@@ -23,6 +24,7 @@ struct shard_query {
 	unsigned shard;
 	enum mail_type answer_type;
 	uint64_t token;
+	char name[];
 };
 
 static void answer_query(void *context, const struct topic_result *result)
@@ -40,14 +42,17 @@ static void answer_query(void *context, const struct topic_result *result)
 	struct topic_answer answer = { .token = query->token,
 				       .error = errors[result->status],
 				       .partitions = result->partitions,
-				       .ledger_id = result->ledger_id,
-				       .epoch = ledger_ids_epoch(query->plane->ledger_ids) };
+				       .ledger_id = result->ledger_id };
 
 	if (result->policies)
 		answer.policy = result->policies->shard;
-	mail_send(query->plane->config.loop->mailbox, query->shard,
-		  result->reason ? MAIL_WITH_TEXT(query->answer_type, &answer, result->reason)
-				 : MAIL(query->answer_type, &answer));
+	if (query->answer_type == MAIL_TOPIC_RESOLVED && result->status == TOPIC_OK)
+		ownership_grant_load(query->plane->ownership, query->shard, query->name, &answer);
+	else
+		mail_send(query->plane->config.loop->mailbox, query->shard,
+			  result->reason
+				  ? MAIL_WITH_TEXT(query->answer_type, &answer, result->reason)
+				  : MAIL(query->answer_type, &answer));
 	free(query);
 }
 
@@ -57,7 +62,7 @@ static void take_query(void *context, unsigned from, const struct mail *mail)
 	bool counts = mail->type == MAIL_COUNT_PARTITIONS;
 	struct topic_request request = { .verb = counts ? TOPIC_COUNT : TOPIC_RESOLVE,
 					 .may_create = asked->may_create };
-	struct shard_query *query = HEAP_NEW(struct shard_query);
+	struct shard_query *query = heap_zeroed(1, sizeof(*query) + mail->tail_len);
 	struct topic_name name;
 	struct failure failure;
 	int err = topic_name_parse(&name, mail->tail, &failure);
@@ -66,6 +71,7 @@ static void take_query(void *context, unsigned from, const struct mail *mail)
 	*query = (struct shard_query){ context, from,
 				       counts ? MAIL_PARTITIONS_COUNTED : MAIL_TOPIC_RESOLVED,
 				       asked->token };
+	memcpy(query->name, mail->tail, mail->tail_len);
 	registry_submit(query->plane->registry, &name, &request, answer_query, query);
 }
 
@@ -102,14 +108,15 @@ int control_plane_open(const struct control_plane_config *config, struct control
 {
 	struct control_plane *opened = HEAP_NEW(struct control_plane);
 	struct control_loop *loop = config->loop;
-	struct namespaces_config namespaces = { loop, config->store, &opened->bundles,
-						settings_bundles_per_namespace(config->settings,
-									       loop->shard_count) };
 
 	opened->config = *config;
 
 	int err = ledger_ids_open(loop, config->store, &opened->ledger_ids, failure);
-	err = err ?: namespaces_open(&namespaces, &opened->namespaces, failure);
+	err = err ?: ownership_open(opened, &opened->ownership, failure);
+	err = err
+		      ?: namespaces_open(&(struct namespaces_config){ loop, config->store,
+								      opened->ownership },
+					 &opened->namespaces, failure);
 	err = err
 		      ?: reaper_start(loop, config->store, config->drop_logs,
 				      config->drop_logs_context, &opened->reaper, failure);
@@ -202,6 +209,8 @@ void control_plane_close(struct control_plane *plane)
 		close_registry_and_services(plane);
 	if (plane->namespaces)
 		namespaces_close(plane->namespaces);
+	if (plane->ownership)
+		ownership_close(plane->ownership);
 	if (plane->ledger_ids)
 		ledger_ids_close(plane->ledger_ids);
 	free(plane);

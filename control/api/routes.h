@@ -17,7 +17,7 @@ struct route {
 
 /* Each is in the file of its name, and ends with an entry of zeros. */
 extern const struct route lookup_routes[], termination_routes[], schema_routes[],
-	compaction_routes[], policy_routes[];
+	compaction_routes[], bundle_routes[], policy_routes[];
 extern const struct route subscription_routes[], message_routes[], backlog_routes[], index_routes[];
 extern const struct route stats_routes[], monitoring_routes[];
 

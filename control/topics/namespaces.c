@@ -41,19 +41,10 @@ static json_int_t chosen_bundle_count(const json_t *record)
 	return json_integer_value(json_object_get(record, "bundles"));
 }
 
-static void publish_bundles(struct namespaces *namespaces)
+static void add_bundles(struct namespaces *namespaces, const char *name, const json_t *record)
 {
-	const struct namespaces_config *config = &namespaces->config;
-	struct bundle_map *map = bundle_map_create();
-	const char *name;
-	json_t *record;
-
-	json_object_foreach (namespaces->namespaces.records, name, record)
-		bundle_map_add_namespace(map, name,
-					 (uint32_t)chosen_bundle_count(record)
-						 ?: config->default_bundle_count,
-					 config->loop->shard_count);
-	bundle_directory_publish(config->bundles, map);
+	ownership_add_namespace(namespaces->config.ownership, name,
+				(uint32_t)chosen_bundle_count(record));
 }
 
 static void refuse_creation(const struct table *table, int err, completion_fn *done, void *context)
@@ -75,10 +66,13 @@ static void finish_creation(void *context, int err, const char *cause)
 
 	table->being_created--;
 	if (!err) {
-		json_object_set(table->records, creation->key + strlen(table->prefix),
-				creation->record);
-		if (table == &creation->namespaces->namespaces)
-			publish_bundles(creation->namespaces);
+		const char *name = creation->key + strlen(table->prefix);
+
+		json_object_set(table->records, name, creation->record);
+		if (table == &creation->namespaces->namespaces) {
+			add_bundles(creation->namespaces, name, creation->record);
+			ownership_publish(creation->namespaces->config.ownership);
+		}
 	}
 	if (err == -ESTALE)
 		refuse_creation(table, -EEXIST, creation->done, creation->context);
@@ -242,6 +236,16 @@ static int create_defaults(struct namespaces *namespaces, struct failure *failur
 	return control_loop_await(namespaces->config.loop, &namespace, failure);
 }
 
+static void publish_loaded(struct namespaces *namespaces)
+{
+	const char *name;
+	json_t *record;
+
+	json_object_foreach (namespaces->namespaces.records, name, record)
+		add_bundles(namespaces, name, record);
+	ownership_publish(namespaces->config.ownership);
+}
+
 int namespaces_open(const struct namespaces_config *config, struct namespaces **namespaces,
 		    struct failure *failure)
 {
@@ -255,20 +259,20 @@ int namespaces_open(const struct namespaces_config *config, struct namespaces **
 
 	int err = load_table(config, &opened->tenants, failure);
 	err = err ?: load_table(config, &opened->namespaces, failure);
-	if (!err && !json_object_size(opened->namespaces.records))
+	if (!err && json_object_size(opened->namespaces.records))
+		publish_loaded(opened);
+	else if (!err)
 		err = create_defaults(opened, failure);
 	if (err) {
 		namespaces_close(opened);
 		return err;
 	}
-	publish_bundles(opened);
 	*namespaces = opened;
 	return 0;
 }
 
 void namespaces_close(struct namespaces *namespaces)
 {
-	bundle_directory_publish(namespaces->config.bundles, NULL);
 	json_decref(namespaces->tenants.records);
 	json_decref(namespaces->namespaces.records);
 	free(namespaces);

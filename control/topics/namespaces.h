@@ -1,11 +1,11 @@
-/* Tenants and namespaces, all of which are in memory, and the bundle map that follows from them. */
+/* Tenants and namespaces, all of which are in memory. */
 #pragma once
 
 #include <jansson.h>
 
+#include "control/bundles/ownership.h"
 #include "control/metadata/store.h"
 #include "control/policies/policy.h"
-#include "dataplane/route/bundle_map.h"
 
 #define TENANTS_LIMIT 10000
 #define NAMESPACES_LIMIT 10000
@@ -15,8 +15,7 @@
 struct namespaces_config {
 	struct control_loop *loop;
 	struct metadata_store *store;
-	struct bundle_directory *bundles;
-	uint32_t default_bundle_count;
+	struct ownership *ownership;
 };
 
 struct namespaces;
@@ -28,7 +27,7 @@ struct namespaces;
 int namespaces_open(const struct namespaces_config *config, struct namespaces **namespaces,
 		    struct failure *failure);
 
-/* No creation or change is under way. Withdraws the bundle map. */
+/* No creation or change is under way. */
 void namespaces_close(struct namespaces *namespaces);
 
 /* Lent. NULL if there is no such tenant. */

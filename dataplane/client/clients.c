@@ -102,6 +102,9 @@ void clients_receive(struct clients *clients, unsigned from, const struct mail *
 	case MAIL_HANDLE_OPENED:
 		handle_opened(handle_addressed(clients, mail), mail->head, mail->tail);
 		break;
+	case MAIL_OPEN_RETURNED:
+		handle_open_returned(handle_addressed(clients, mail), mail);
+		break;
 	case MAIL_REQUEST_DONE:
 		receive_answer(handle_addressed(clients, mail), mail);
 		break;

@@ -5,6 +5,8 @@
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/attachment.h"
+#include "dataplane/topic/bundle_unload.h"
+#include "dataplane/topic/bundle_weighing.h"
 #include "dataplane/topic/compaction.h"
 #include "dataplane/topic/consumer_requests.h"
 #include "dataplane/topic/dispatch.h"
@@ -162,6 +164,12 @@ void topics_receive(struct topics *topics, unsigned from, const struct mail *mai
 		break;
 	case MAIL_SURVEY:
 		survey_receive(topics, mail);
+		break;
+	case MAIL_UNLOAD_BUNDLE:
+		bundle_unload_receive(topics, mail);
+		break;
+	case MAIL_WEIGH_BUNDLES:
+		bundle_weighing_receive(topics, mail);
 		break;
 	case MAIL_FROM_COMPACTOR:
 		compaction_receive(topics, mail);
