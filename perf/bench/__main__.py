@@ -12,19 +12,21 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 from pathlib import Path
 
-from bench import blitzar, render
+from bench import blitzar, render, scale, scale_report
 from bench.apache_pulsar import Pulsar
 from bench.kafka import Kafka
 from bench.limits import DeviceLimit, DiskLimit
 from bench.nats import Nats
 from bench.results import Row, Run, RunError, summarize
 from bench.system import ROOT, Setup, System
-from bench.workloads import OURS, RATE, Workload, select
+from bench.workloads import OURS, RATE, Workload, chooses_scale, select
 
 # Three Kafka logs at their retention limit, and the other systems' data beside them.
 DISK_NEEDED_BYTES = 25 * 2**30
+SCALE_DISK_BYTES_PER_TOPIC = 4096
 
 OUR_KINDS: dict[str, type[System]] = {
     "catchup": blitzar.Catchup,
@@ -54,6 +56,15 @@ def install(workloads: Sequence[Workload]) -> None:
             print(f"Could not install {command[1]}; its rows will be left out.", file=sys.stderr)
 
 
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{model[1] if model else platform.machine()}, Linux {platform.release()}."
+
+
+def settings_used(setup: Setup) -> str:
+    return f" Blitzar ran with `{' '.join(setup.settings)}`." if setup.settings else ""
+
+
 class Session:
     def __init__(self, setup: Setup, repeats: int) -> None:
         self.setup, self.repeats = setup, repeats
@@ -62,14 +73,12 @@ class Session:
 
     def markdown(self) -> str:
         setup = self.setup
-        model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         method = (
-            f"{model[1] if model else platform.machine()}, Linux {platform.release()}. "
+            f"{machine()} "
             f"Servers on CPU {setup.server_cpu} and loads on CPU {setup.load_cpu}. "
             f"Medians of {self.repeats} runs of {setup.duration_s:g} s, after {setup.warmup_s:g} s "
             f"of warm-up ({setup.jvm_warmup_s:g} s for a new JVM). "
-            f"Backlogs are {setup.backlog_bytes >> 20:,} MiB."
-            + (f" Blitzar ran with `{' '.join(setup.settings)}`." if setup.settings else "")
+            f"Backlogs are {setup.backlog_bytes >> 20:,} MiB.{settings_used(setup)}"
         )
         return render.markdown(method, list(self.rows.values()), self.failures)
 
@@ -112,6 +121,33 @@ class Session:
                     self.run_once(system, own)
 
 
+def run_rows(setup: Setup, workloads: Sequence[Workload], repeats: int) -> bool:
+    """Returns whether all of them ran. An interruption is passed on, once the rest is shown."""
+    session = Session(setup, repeats)
+    try:
+        for workload in workloads:
+            session.run(workload)
+    except KeyboardInterrupt:
+        session.failures["The benchmark"] = "it was interrupted"
+        session.save(workload)
+        raise
+    finally:
+        print(
+            f"\n{session.markdown()}\nSaved in {setup.build}: bench.json, bench.md, bench-charts/"
+        )
+    return not session.failures
+
+
+def run_scale(setup: Setup, arguments: argparse.Namespace) -> bool:
+    plan = scale.Plan(arguments.topics, arguments.connections, arguments.rest, arguments.repeats)
+    results = scale.run(setup, plan)
+    text = scale_report.markdown(machine() + settings_used(setup), results)
+    (setup.build / "bench-scale.json").write_text(json.dumps(asdict(results), indent=1) + "\n")
+    (setup.build / "bench-scale.md").write_text(text)
+    print(f"\n{text}\nSaved in {setup.build}: bench-scale.json, bench-scale.md")
+    return not results.failures
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--install", action="store_true", help="only fetch the peers")
@@ -124,6 +160,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--warmup", type=float, default=1)
     parser.add_argument("--jvm-warmup", type=float, default=30)
     parser.add_argument("--backlog-mib", type=int, default=4096)
+    parser.add_argument("--topics", type=int, default=scale_report.TOPICS)
+    parser.add_argument("--connections", type=int, default=scale_report.CONNECTIONS)
+    parser.add_argument("--rest", type=float, default=75)
     parser.add_argument("--cpus", default="")
     parser.add_argument("--set", action="append", default=[])
     arguments = parser.parse_args()
@@ -131,6 +170,10 @@ def parse_arguments() -> argparse.Namespace:
         raise ValueError("REPEATS, DURATION and BACKLOG_MIB must be above 0")
     if min(arguments.warmup, arguments.jvm_warmup) < 0:
         raise ValueError("WARMUP and JVM_WARMUP cannot be negative")
+    if min(arguments.topics, arguments.connections, arguments.rest) < 0:
+        raise ValueError("TOPICS, CONNECTIONS and REST cannot be negative")
+    if 0 < arguments.topics < 10:
+        raise ValueError("TOPICS is 0 or at least 10, since a tenth of them is measured too")
     return arguments
 
 
@@ -143,16 +186,18 @@ def choose_cpus(text: str) -> list[int]:
     return [int(name) for name in names]
 
 
-def prepare(arguments: argparse.Namespace, stack: ExitStack) -> Setup:
+def prepare(arguments: argparse.Namespace, has_rows: bool, stack: ExitStack) -> Setup:
     if os.environ.get("BLITZAR_OUTER_NETWORK") in (None, os.readlink("/proc/self/ns/net")):
         raise ValueError("the benchmark needs its own network namespace: run `make bench`")
     server_cpu, load_cpu = choose_cpus(arguments.cpus)
     build = arguments.build.resolve()
     disk = (arguments.data or build).resolve()
-    needed = max(DISK_NEEDED_BYTES, 3 * arguments.backlog_mib << 20)
+    needed = SCALE_DISK_BYTES_PER_TOPIC * arguments.topics
+    if has_rows:
+        needed = max(needed, DISK_NEEDED_BYTES, 3 * arguments.backlog_mib << 20)
     if shutil.disk_usage(disk).free < needed:
         raise ValueError(f"{disk} needs {needed >> 30} GiB free; BENCH_DATA names another place")
-    for name in ("bench-logs", "bench-charts"):
+    for name in ("bench-logs", "bench-charts") if has_rows else ("bench-logs",):
         shutil.rmtree(build / name, ignore_errors=True)
         (build / name).mkdir()
     data = stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-data.", dir=disk))
@@ -179,20 +224,17 @@ def main() -> int:
             if arguments.install:
                 install(workloads)
                 return 0
-            session = Session(prepare(arguments, stack), arguments.repeats)
+            setup = prepare(arguments, bool(workloads), stack)
         except (ValueError, OSError) as error:
             print(f"make bench: {error}", file=sys.stderr)
             return 2
         try:
-            for workload in workloads:
-                session.run(workload)
+            has_run = not workloads or run_rows(setup, workloads, arguments.repeats)
+            if chooses_scale(arguments.workloads):
+                has_run &= run_scale(setup, arguments)
         except KeyboardInterrupt:
-            session.failures["The benchmark"] = "it was interrupted"
-            session.save(workload)
-    print(
-        f"\n{session.markdown()}\nSaved in {arguments.build}: bench.json, bench.md, bench-charts/"
-    )
-    return 1 if session.failures else 0
+            return 1
+    return 0 if has_run else 1
 
 
 if __name__ == "__main__":

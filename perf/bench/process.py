@@ -17,12 +17,20 @@ PATIENCE_S = 120
 class Process:
     """Its standard output is appended to `log`.out, and its standard error to `log`.err."""
 
-    def __init__(self, command: Sequence[object], cpu: int, log: Path, directory: Path) -> None:
+    def __init__(
+        self,
+        command: Sequence[object],
+        cpu: int,
+        log: Path,
+        directory: Path,
+        also_on: int | None = None,
+    ) -> None:
         self.cpu = cpu
         self._log = log
         self._output, self._errors = Path(f"{log}.out"), Path(f"{log}.err")
         self._cpu_ns = 0
-        words = ["setpriv", "--pdeathsig", "KILL", "taskset", "--cpu-list", cpu, *command]
+        cpus = cpu if also_on is None else f"{cpu},{also_on}"
+        words = ["setpriv", "--pdeathsig", "KILL", "taskset", "--cpu-list", cpus, *command]
         with self._output.open("ab") as output, self._errors.open("ab") as errors:
             self._output_start = output.tell()
             self._child = subprocess.Popen(
@@ -32,6 +40,10 @@ class Process:
                 stderr=errors,
                 cwd=directory,
             )
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
 
     def output(self) -> str:
         return self._output.read_bytes()[self._output_start :].decode(errors="replace")
@@ -56,13 +68,13 @@ class Process:
         if self.has_exited():
             raise self._failure(f"exited with status {self._child.returncode}")
 
-    def wait_until(self, is_ready: Callable[[], object]) -> None:
+    def wait_until(self, is_ready: Callable[[], object], period_s: float = 0.1) -> None:
         deadline = time.monotonic() + PATIENCE_S
         while not is_ready():
             self.require_running()
             if time.monotonic() > deadline:
                 raise self._failure(f"was not ready after {PATIENCE_S} s")
-            time.sleep(0.1)
+            time.sleep(period_s)
 
     def wait(self, seconds: float) -> bool:
         """Whether it exited in that time. Popen.wait() would poll, on the load's CPU."""

@@ -115,6 +115,9 @@ WORKLOADS = (
     ),
 )
 
+# It has figures of its own and takes many minutes, so it runs only when it is named.
+SCALE = "scale"
+
 RATE, CPU, USEFUL, P99 = (
     "delivered_per_s",
     "server_cpu_ns_per_message",
@@ -177,9 +180,13 @@ def _names(text: str, known: tuple[str, ...], kind: str) -> tuple[str, ...]:
     return names or known
 
 
+def chooses_scale(workloads: str) -> bool:
+    return SCALE in workloads.replace(",", " ").split()
+
+
 def select(workloads: str, systems: str) -> list[Workload]:
     """The chosen workloads, each with only its chosen systems. An empty list chooses all."""
-    wanted = _names(workloads, tuple(workload.name for workload in WORKLOADS), "workload")
+    wanted = _names(workloads, (*(workload.name for workload in WORKLOADS), SCALE), "workload")
     allowed = _names(systems, SYSTEMS, "system")
     narrowed = (
         replace(workload, systems=tuple(name for name in workload.systems if name in allowed))
@@ -187,6 +194,6 @@ def select(workloads: str, systems: str) -> list[Workload]:
         if workload.name in wanted
     )
     chosen = [workload for workload in narrowed if workload.systems]
-    if not chosen:
+    if not chosen and not chooses_scale(workloads):
         raise ValueError("none of those systems runs any of those workloads")
     return chosen
