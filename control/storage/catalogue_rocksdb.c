@@ -12,6 +12,12 @@
 /* RocksDB reserves this much disk for each write-ahead file, and replays as much at start-up. */
 #define WRITE_BUFFER_BYTES (8 * MIB)
 #define MAX_OPEN_FILES 128
+#define BLOCK_CACHE_BYTES (32 * MIB)
+/* Creating a topic looks for several rows that are not there. */
+#define FILTER_BITS_PER_KEY 10
+#define WRITE_BUFFER_FILTER_SHARE 0.02
+/* Flushed buffers are merged with all of the first level, so that is about as large as they are. */
+#define FIRST_LEVEL_BYTES (2 * WRITE_BUFFER_BYTES)
 #define KEPT_INFO_LOGS 2
 /* Debian's RocksDB aborts on the line after one that its info log could not write. */
 #define INFO_LOG_HEADERS_ONLY 5
@@ -41,11 +47,20 @@ static int outcome(char *error, const char *action, struct failure *failure)
 	return err;
 }
 
+/* Otherwise it counts every key comparison. The level is kept for each thread. */
+static void stop_profiling(void)
+{
+	rocksdb_set_perf_level(rocksdb_disable);
+}
+
 static int get(struct catalogue *catalogue, struct slice key, void **value, size_t *len,
 	       struct failure *failure)
 {
 	struct rocksdb_catalogue *self = self_of(catalogue);
 	char *error = NULL;
+
+	stop_profiling();
+
 	rocksdb_pinnableslice_t *found =
 		rocksdb_get_pinned(self->db, self->reading, key.bytes, key.len, &error);
 
@@ -58,14 +73,38 @@ static int get(struct catalogue *catalogue, struct slice key, void **value, size
 	return 0;
 }
 
+/*
+ * Without a bound, a scan would step over every deleted key up to the next live one, however far
+ * beyond the prefix. Returns the bound's bytes, which the caller frees after the options.
+ */
+static char *bound_by_prefix(rocksdb_readoptions_t *reading, struct slice prefix)
+{
+	const uint8_t *bytes = prefix.bytes;
+	size_t len = prefix.len;
+
+	while (len && bytes[len - 1] == UINT8_MAX)
+		len--;
+	if (!len)
+		return NULL;
+
+	char *bound = memcpy(heap_alloc(len), bytes, len);
+
+	bound[len - 1] = (char)(bytes[len - 1] + 1);
+	rocksdb_readoptions_set_iterate_upper_bound(reading, bound, len);
+	return bound;
+}
+
 static int scan(struct catalogue *catalogue, struct slice prefix, struct slice from,
 		catalogue_visit_fn *visit, void *context, struct failure *failure)
 {
 	struct rocksdb_catalogue *self = self_of(catalogue);
-	rocksdb_iterator_t *iterator = rocksdb_create_iterator(self->db, self->reading);
+	rocksdb_readoptions_t *reading = rocksdb_readoptions_create();
+	char *bound = bound_by_prefix(reading, prefix);
+	rocksdb_iterator_t *iterator = rocksdb_create_iterator(self->db, reading);
 	struct slice start = slice_compare(from, prefix) > 0 ? from : prefix;
 	char *error = NULL;
 
+	stop_profiling();
 	for (rocksdb_iter_seek(iterator, start.len ? start.bytes : "", start.len);
 	     rocksdb_iter_valid(iterator); rocksdb_iter_next(iterator)) {
 		struct slice key, value;
@@ -77,6 +116,8 @@ static int scan(struct catalogue *catalogue, struct slice prefix, struct slice f
 	}
 	rocksdb_iter_get_error(iterator, &error);
 	rocksdb_iter_destroy(iterator);
+	rocksdb_readoptions_destroy(reading);
+	free(bound);
 	return outcome(error, "read", failure);
 }
 
@@ -130,8 +171,7 @@ static int write_changes(struct catalogue *catalogue, const struct catalogue_cha
 		return err;
 	rocksdb_writebatch_t *batch = create_batch(changes, count);
 
-	/* Otherwise it counts every key comparison, in thread-local storage. */
-	rocksdb_set_perf_level(rocksdb_disable);
+	stop_profiling();
 	rocksdb_write(self->db, self->writing, batch, &error);
 	rocksdb_writebatch_destroy(batch);
 	err = outcome(error, "write", failure) ?: advance_witness(self, failure);
@@ -152,11 +192,31 @@ static void close_catalogue(struct catalogue *catalogue)
 	free(self);
 }
 
+static void set_table_options(rocksdb_options_t *options)
+{
+	rocksdb_block_based_table_options_t *table = rocksdb_block_based_options_create();
+	rocksdb_cache_t *cache = rocksdb_cache_create_lru(BLOCK_CACHE_BYTES);
+
+	/* The options take over the policy, and share the cache. */
+	rocksdb_block_based_options_set_filter_policy(
+		table, rocksdb_filterpolicy_create_bloom_full(FILTER_BITS_PER_KEY));
+	rocksdb_block_based_options_set_block_cache(table, cache);
+	rocksdb_options_set_block_based_table_factory(options, table);
+	rocksdb_cache_destroy(cache);
+	rocksdb_block_based_options_destroy(table);
+}
+
 static rocksdb_options_t *create_options(void)
 {
 	rocksdb_options_t *options = rocksdb_options_create();
 
 	rocksdb_options_set_write_buffer_size(options, WRITE_BUFFER_BYTES);
+	rocksdb_options_set_memtable_prefix_bloom_size_ratio(options, WRITE_BUFFER_FILTER_SHARE);
+	rocksdb_options_set_memtable_whole_key_filtering(options, true);
+	rocksdb_options_set_max_bytes_for_level_base(options, FIRST_LEVEL_BYTES);
+	rocksdb_options_set_target_file_size_base(options, FIRST_LEVEL_BYTES / 4);
+	rocksdb_options_set_target_file_size_multiplier(options, 2);
+	set_table_options(options);
 	rocksdb_options_set_max_open_files(options, MAX_OPEN_FILES);
 	rocksdb_options_set_keep_log_file_num(options, KEPT_INFO_LOGS);
 	rocksdb_options_set_info_log_level(options, INFO_LOG_HEADERS_ONLY);

@@ -90,15 +90,32 @@ static bool visit_row(void *context, struct slice key, struct slice value)
 	return scan->visit(scan->context, load_be64(numbers), load_be64(numbers + 8), value.bytes);
 }
 
-int inventory_scan(struct inventory *inventory, struct row_key from, size_t value_len,
-		   row_visit_fn *visit, void *context, struct failure *failure)
+static int scan_rows(struct inventory *inventory, struct row_key from, size_t prefix_len,
+		     size_t value_len, row_visit_fn *visit, void *context, struct failure *failure)
 {
 	struct row_scan scan = { from.len, value_len, visit, context, false };
 	struct catalogue *catalogue = inventory->catalogue;
-	int err = catalogue->ops->scan(catalogue, (struct slice){ from.bytes, KEY_PREFIX_BYTES },
+	int err = catalogue->ops->scan(catalogue, (struct slice){ from.bytes, prefix_len },
 				       row_key_slice(&from), visit_row, &scan, failure);
 
 	return !err && scan.is_malformed ? row_is_malformed(from, failure) : err;
+}
+
+int inventory_scan(struct inventory *inventory, struct row_key from, size_t value_len,
+		   row_visit_fn *visit, void *context, struct failure *failure)
+{
+	return scan_rows(inventory, from, KEY_PREFIX_BYTES, value_len, visit, context, failure);
+}
+
+int inventory_scan_through(struct inventory *inventory, struct row_key from, uint64_t last,
+			   size_t value_len, row_visit_fn *visit, void *context,
+			   struct failure *failure)
+{
+	uint64_t differing = load_be64(from.bytes + KEY_PREFIX_BYTES) ^ last;
+	size_t shared_bytes = differing ? (size_t)__builtin_clzll(differing) / 8 : sizeof(last);
+
+	return scan_rows(inventory, from, KEY_PREFIX_BYTES + shared_bytes, value_len, visit,
+			 context, failure);
 }
 
 void inventory_fail(struct inventory *inventory, int error, const struct failure *cause)
@@ -198,7 +215,7 @@ static void save_segment(struct inventory *inventory, struct segment *segment)
 	store_le32(value + 4, segment->extents);
 	store_le32(value + 8, segment->checkpointed_end);
 	store_le64(value + 12, segment->live_bytes);
-	store_le64(value + 20, segment->sealed_ms);
+	store_le64(value + 20, segment->sealed_len ? segment->sealed_ms : segment->covered_end);
 }
 
 int inventory_commit(struct inventory *inventory, struct failure *failure)
@@ -277,9 +294,12 @@ static bool load_segment_row(void *context, uint64_t id, uint64_t second, const 
 	segment->extents = load_le32(value + 4);
 	segment->checkpointed_end = load_le32(value + 8);
 	segment->live_bytes = load_le64(value + 12);
-	segment->sealed_ms = load_le64(value + 20);
-	if (segment->sealed_len)
+	if (segment->sealed_len) {
+		segment->sealed_ms = load_le64(value + 20);
 		set_ripe_time(context, segment);
+	} else {
+		segment->covered_end = load_le32(value + 20);
+	}
 	return true;
 }
 

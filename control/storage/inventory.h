@@ -33,6 +33,7 @@ struct segment {
 	uint64_t id;
 	uint32_t sealed_len;       /* 0 until checkpoints cover all of it. */
 	uint32_t checkpointed_end; /* Checkpoints show that it was durable below this. */
+	uint32_t covered_end;      /* Until the seal: checkpoints cover every record below it. */
 	uint32_t extents;
 	uint64_t live_bytes;     /* About what its extents take. */
 	uint64_t sealed_ms;      /* By the wall clock, or 0 if it was ripe at once. */
@@ -74,6 +75,8 @@ struct inventory {
 	uint32_t last_stream;
 	uint64_t rollover_us;
 	struct fifo due_permits; /* Ledger ids. */
+	bool has_unread_permits; /* Rows from before the start, from `next_unread_permit` on. */
+	uint64_t next_unread_permit;
 	struct idmap segments;
 	struct idmap open_ledgers;
 	struct cds_list_head changed_segments;
@@ -117,6 +120,14 @@ typedef bool row_visit_fn(void *context, uint64_t first, uint64_t second, const 
 /* Visits from `from` to the end of its kind. A value shorter than `value_len` is an error. */
 int inventory_scan(struct inventory *inventory, struct row_key from, size_t value_len,
 		   row_visit_fn *visit, void *context, struct failure *failure);
+
+/*
+ * The same for a visitor that ends the scan once the first number is above `last`. It spares the
+ * catalogue the search for such a row, which may lie behind any number of deleted ones.
+ */
+int inventory_scan_through(struct inventory *inventory, struct row_key from, uint64_t last,
+			   size_t value_len, row_visit_fn *visit, void *context,
+			   struct failure *failure);
 
 struct segment *inventory_add_segment(struct inventory *inventory, uint64_t id);
 

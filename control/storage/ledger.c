@@ -89,8 +89,7 @@ static bool load_extent(void *context, uint64_t id, uint64_t end_entry, const ui
 	struct extent_scan *scan = context;
 	struct stored_extent stored = extent_row_decode(end_entry, value);
 
-	if (id != scan->ledger->id)
-		return false;
+	(void)id;
 	scan->is_damaged = stored.extent.first_entry != scan->ledger->end_entry ||
 			   !extent_is_plausible(&stored.extent);
 	push_extent(scan->ledger, &stored);
@@ -104,9 +103,9 @@ static int load_extents(struct inventory *inventory, struct ledger *ledger, stru
 	uint64_t least_end = ledger->end_entry;
 
 	ledger->end_entry = ledger->first_entry;
-	int err = inventory_scan(inventory,
-				 row_key(ROW_EXTENT, 2, ledger->id, ledger->first_entry + 1),
-				 EXTENT_ROW_BYTES, load_extent, &scan, failure);
+	int err = inventory_scan_through(
+		inventory, row_key(ROW_EXTENT, 2, ledger->id, ledger->first_entry + 1), ledger->id,
+		EXTENT_ROW_BYTES, load_extent, &scan, failure);
 
 	if (!err && (scan.is_damaged || ledger->end_entry < least_end))
 		return ledger_is_damaged(ledger->id, failure);

@@ -6,13 +6,15 @@
 struct drop {
 	struct inventory *inventory;
 	uint64_t first;
-	uint64_t count;
+	uint64_t end;
+	uint64_t open_id; /* One that a shard has open, if `is_open`. */
+	bool is_open;
 	struct row_key from; /* Of the scan that is running. */
 };
 
 static bool is_dropped(const struct drop *drop, uint64_t id)
 {
-	return id >= drop->first && id - drop->first < drop->count;
+	return id >= drop->first && id < drop->end;
 }
 
 static void bury(struct inventory *inventory, uint64_t id)
@@ -45,18 +47,20 @@ static int drop_rows_of_kind(struct drop *drop, enum row_kind kind, unsigned num
 			     size_t value_len, struct failure *failure)
 {
 	drop->from = row_key(kind, number_count, drop->first, 0);
-	return inventory_scan(drop->inventory, drop->from, value_len, drop_row, drop, failure);
+	return inventory_scan_through(drop->inventory, drop->from, drop->end - 1, value_len,
+				      drop_row, drop, failure);
+}
+
+/* It may have records and yet no row. */
+static void bury_abandoned(void *inventory, uint64_t id)
+{
+	bury(inventory, id);
 }
 
 static int drop_rows(struct drop *drop, struct failure *failure)
 {
-	struct inventory *inventory = drop->inventory;
-	struct ledger *open;
-
-	/* An abandoned ledger may have records and yet no row. */
-	for (uint32_t at = 0; (open = idmap_next_pointer(&inventory->open_ledgers, &at));)
-		if (is_dropped(drop, open->id))
-			bury(inventory, open->id);
+	idmap_visit_range(&drop->inventory->open_ledgers, drop->first, drop->end, bury_abandoned,
+			  drop->inventory);
 	int err = drop_rows_of_kind(drop, ROW_LEDGER, 1, 0, failure);
 
 	err = err ?: drop_rows_of_kind(drop, ROW_EXTENT, 2, EXTENT_ROW_BYTES, failure);
@@ -64,19 +68,36 @@ static int drop_rows(struct drop *drop, struct failure *failure)
 	return err ?: drop_rows_of_kind(drop, ROW_PERMIT, 1, 0, failure);
 }
 
+static void note_if_open(void *context, uint64_t id)
+{
+	struct drop *drop = context;
+	const struct ledger *ledger = idmap_get_pointer(&drop->inventory->open_ledgers, id);
+
+	if (!ledger->is_abandoned) {
+		drop->is_open = true;
+		drop->open_id = id;
+	}
+}
+
+static struct drop plan_drop(struct inventory *inventory, uint64_t first, uint64_t count)
+{
+	struct drop drop = { .inventory = inventory,
+			     .first = first,
+			     .end = first + MIN(count, UINT64_MAX - first) };
+
+	idmap_visit_range(&inventory->open_ledgers, drop.first, drop.end, note_if_open, &drop);
+	return drop;
+}
+
 int ledgers_drop(struct inventory *inventory, uint64_t first, uint64_t count,
 		 struct failure *failure)
 {
-	struct drop drop = { .inventory = inventory, .first = first, .count = count };
-	struct drop compacted = { .inventory = inventory,
-				  .first = COMPACTED_LEDGER(first),
-				  .count = count };
-	struct ledger *open;
+	struct drop drop = plan_drop(inventory, first, count);
+	struct drop compacted = plan_drop(inventory, COMPACTED_LEDGER(first), count);
 
-	for (uint32_t at = 0; (open = idmap_next_pointer(&inventory->open_ledgers, &at));)
-		if ((is_dropped(&drop, open->id) || is_dropped(&compacted, open->id)) &&
-		    !open->is_abandoned)
-			return failure_set(failure, -EBUSY, "ledger %lu is still open", open->id);
+	if (drop.is_open || compacted.is_open)
+		return failure_set(failure, -EBUSY, "ledger %lu is still open",
+				   drop.is_open ? drop.open_id : compacted.open_id);
 	int err = drop_rows(&drop, failure);
 
 	if (!err && !is_dropped(&drop, compacted.first))

@@ -98,11 +98,36 @@ static void use_permit_of(struct inventory *inventory, uint64_t ledger_id)
 			     failure.text);
 }
 
+static bool take_unread(void *context, uint64_t ledger_id, uint64_t second, const uint8_t *value)
+{
+	struct inventory *inventory = context;
+
+	(void)second;
+	(void)value;
+	inventory_permit_is_due(inventory, ledger_id);
+	inventory->next_unread_permit = ledger_id + 1;
+	inventory->has_unread_permits = inventory->due_permits.count == PERMITS_PER_COMMIT;
+	return !inventory->has_unread_permits;
+}
+
+static void read_some_permits(struct inventory *inventory)
+{
+	struct failure failure;
+
+	inventory->has_unread_permits = false;
+	if (inventory_scan(inventory, key_of(inventory->next_unread_permit), PERMIT_ROW_BYTES,
+			   take_unread, inventory, &failure))
+		warnings_add(&inventory->warnings, "closed ledgers keep their space: %s",
+			     failure.text);
+}
+
 void permits_use_due(struct inventory *inventory)
 {
 	struct fifo *due = &inventory->due_permits;
 	struct idmap used = { 0 };
 
+	if (inventory->has_unread_permits && due->count < PERMITS_PER_COMMIT)
+		read_some_permits(inventory);
 	for (; due->count && used.count < PERMITS_PER_COMMIT; fifo_pop(due)) {
 		uint64_t ledger_id = *(uint64_t *)fifo_at(due, 0);
 
@@ -116,20 +141,6 @@ void permits_use_due(struct inventory *inventory)
 	if (!due->count)
 		fifo_clear(due);
 	inventory_commit_or_warn(inventory);
-}
-
-static bool load_permit(void *context, uint64_t ledger_id, uint64_t second, const uint8_t *value)
-{
-	(void)second;
-	(void)value;
-	inventory_permit_is_due(context, ledger_id);
-	return true;
-}
-
-int permits_load(struct inventory *inventory, struct failure *failure)
-{
-	return inventory_scan(inventory, key_of(0), PERMIT_ROW_BYTES, load_permit, inventory,
-			      failure);
 }
 
 int permit_use_and_revoke(struct inventory *inventory, struct ledger *ledger,

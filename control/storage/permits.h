@@ -6,8 +6,17 @@
 
 #include "control/storage/ledger.h"
 
-/* After recovery: every permit in the catalogue becomes due. */
-int permits_load(struct inventory *inventory, struct failure *failure);
+/* After recovery. There may be one for each topic, so they are read only as they are used. */
+static inline void permits_make_all_due(struct inventory *inventory)
+{
+	inventory->has_unread_permits = true;
+	inventory->next_unread_permit = 0;
+}
+
+static inline bool permits_are_due(const struct inventory *inventory)
+{
+	return !inventory->error && (inventory->due_permits.count || inventory->has_unread_permits);
+}
 
 /* Acts on some of those that are due. The batch is empty. Commits. */
 void permits_use_due(struct inventory *inventory);

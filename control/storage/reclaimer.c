@@ -155,11 +155,11 @@ uint64_t reclaimer_step(struct reclaimer *reclaimer)
 		survey(inventory, now_us);
 		may_rewrite = true;
 	}
-	if (!inventory->error && inventory->due_permits.count)
+	if (permits_are_due(inventory))
 		permits_use_due(inventory);
 	if (!inventory->error && may_rewrite && !reclaimer->rewrite)
 		begin_rewrite(reclaimer, now_us);
-	bool has_more = reclaimer->rewrite || (!inventory->error && inventory->due_permits.count);
+	bool has_more = reclaimer->rewrite || permits_are_due(inventory);
 
 	pthread_mutex_unlock(reclaimer->lock);
 	return has_more ? now_us : reclaimer->survey_us;

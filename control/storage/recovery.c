@@ -153,6 +153,14 @@ static bool is_covered(const struct ledger *ledger, uint64_t epoch, uint64_t seg
 	return offset < ledger->covered_offset;
 }
 
+/* For an index record whose extent the catalogue has. */
+static void list_known_extent(struct replay *replay, const struct record *index)
+{
+	uint64_t end = index->entry_id + index->body.len / INDEX_SLOT_BYTES;
+
+	segment_list_extent(replay->segment, (struct extent_name){ index->ledger_id, end });
+}
+
 static int replay_record(void *context, const struct record *record, uint32_t offset)
 {
 	struct replay *replay = context;
@@ -162,6 +170,12 @@ static int replay_record(void *context, const struct record *record, uint32_t of
 		return damaged_at(replay, offset, "the record has unknown flags");
 	if (record->kind == RECORD_SEAL)
 		return 0;
+	/* A segment may hold records of a million ledgers, most of them long closed. */
+	if (offset < replay->segment->covered_end) {
+		if (record->kind == RECORD_INDEX)
+			list_known_extent(replay, record);
+		return 0;
+	}
 	int err = find_ledger(replay, record->ledger_id, &replayed);
 
 	if (err || !replayed->ledger)
@@ -184,10 +198,7 @@ static int replay_record(void *context, const struct record *record, uint32_t of
 		return 0;
 	case RECORD_INDEX:
 		if (record->entry_id < replayed->ledger->end_entry) {
-			uint64_t end = record->entry_id + record->body.len / INDEX_SLOT_BYTES;
-
-			segment_list_extent(replay->segment,
-					    (struct extent_name){ record->ledger_id, end });
+			list_known_extent(replay, record);
 			return 0;
 		}
 		if (record->body.len != replayed->slots.len)
@@ -360,6 +371,6 @@ int recover(struct inventory *inventory, struct failure *failure)
 	if (!err)
 		err = inventory_scan(inventory, row_key(ROW_TOMBSTONE, 1, 0, 0), 0,
 				     delete_tombstone, inventory, failure);
-	err = err ?: inventory_commit(inventory, failure);
-	return err ?: permits_load(inventory, failure);
+	permits_make_all_due(inventory);
+	return err ?: inventory_commit(inventory, failure);
 }

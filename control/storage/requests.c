@@ -98,6 +98,10 @@ static void checkpoint_log(struct inventory *inventory, const struct storage_req
 		segment->checkpointed_end = checkpoint->covered_offset;
 		inventory_segment_changed(inventory, segment);
 	}
+	if (segment && checkpoint->all_covered_below > segment->covered_end) {
+		segment->covered_end = checkpoint->all_covered_below;
+		inventory_segment_changed(inventory, segment);
+	}
 }
 
 static void close_log(struct inventory *inventory, const struct storage_request *request)

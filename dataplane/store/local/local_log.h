@@ -20,6 +20,8 @@ struct local_log {
 	enum log_state state;
 	bool is_loaded; /* The storage thread counts it as open. */
 	bool has_written;
+	uint32_t
+		uncovered_from; /* While `in_segment`: checkpoints cover its records before this. */
 	uint64_t ledger_id;
 	uint64_t epoch;
 	uint64_t messages;
@@ -76,7 +78,7 @@ struct local_store {
 
 	/* Of logs. */
 	struct cds_list_head open;
-	struct cds_list_head in_segment; /* With records in the current segment. */
+	struct cds_list_head in_segment; /* With records in the current segment; oldest first. */
 	struct cds_list_head unsaved;    /* With changes that are in no record. */
 	struct cds_list_head syncing;    /* The same, and somebody waits for them. */
 	struct cds_list_head trimmable;
@@ -105,6 +107,14 @@ static inline struct local_store *local_store_of(struct log_store *store)
 static inline struct local_store *store_of_log(const struct local_log *log)
 {
 	return local_store_of(log->log.store);
+}
+
+static inline void local_log_join_segment(struct local_store *store, struct local_log *log)
+{
+	if (list_is_member(&log->in_segment))
+		return;
+	cds_list_add_tail(&log->in_segment, &store->in_segment);
+	log->uncovered_from = store->writer.offset;
 }
 
 static inline uint64_t first_slot_entry(const struct local_log *log)

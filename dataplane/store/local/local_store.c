@@ -30,6 +30,7 @@ static struct log *open_log(struct log_store *base, uint64_t ledger_id, uint64_t
 	request->loaded.epoch = epoch;
 	storage_link_send(&store->link, request);
 	store->log_count++;
+	store->counters.log_opens++;
 	store->writer.wants_files = true;
 	return &log->log;
 }
@@ -75,7 +76,7 @@ static void finish_opening(struct local_store *store, struct storage_request *re
 	/* An earlier opening may have left an extent that the coming seal is to ripen. */
 	if (log->extents.count &&
 	    log_extent_at(log, log->extents.count - 1)->extent.segment == store->writer.segment)
-		cds_list_add_tail(&log->in_segment, &store->in_segment);
+		local_log_join_segment(store, log);
 	state_move(&log->log, &loaded->state);
 	cds_list_add_tail(&log->in_open, &store->open);
 	log->listener->opened(log->owner);
@@ -98,6 +99,7 @@ static void finish_closing(struct local_store *store, struct local_log *log)
 	local_log_discard_state(log);
 	fifo_clear(&log->extents);
 	store->log_count--;
+	store->counters.log_closes++;
 	listener->closed(owner);
 	free(log);
 }
@@ -204,6 +206,9 @@ static void release_request(struct local_store *store, struct storage_request *r
 	} else {
 		if (store->writer.error && log->has_written)
 			request->kind = STORAGE_ABANDON_LOG;
+		/* Earlier checkpoints may have been dropped. */
+		if (store->writer.error)
+			request->checkpoint.all_covered_below = 0;
 		storage_link_send(&store->link, request);
 	}
 }

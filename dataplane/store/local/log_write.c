@@ -124,7 +124,7 @@ static uint32_t write_record(struct local_log *log, const struct record *record)
 	if (UNLIKELY(store->writer.offset + needed > store->writer.segment_bytes) &&
 	    !writer_segment_is_empty(&store->writer))
 		local_store_seal_segment(store, true);
-	list_join_once(&store->in_segment, &log->in_segment);
+	local_log_join_segment(store, log);
 	log->has_written = true;
 	return writer_add(&store->writer, record);
 }
@@ -202,6 +202,14 @@ void local_log_write_permit(struct local_log *log)
 	log->has_uncovered_permit = true;
 }
 
+static uint32_t first_uncovered_offset(struct local_store *store)
+{
+	if (list_is_empty(&store->in_segment))
+		return store->writer.offset;
+	return cds_list_first_entry(&store->in_segment, struct local_log, in_segment)
+		->uncovered_from;
+}
+
 /* The storage thread trims a closed log. The checkpoint brings it the permit, without a record. */
 void local_log_write_last_checkpoint(struct local_log *log)
 {
@@ -216,6 +224,7 @@ void local_log_write_last_checkpoint(struct local_log *log)
 		local_log_save_changes(log);
 	struct checkpoint *checkpoint = checkpoint_all_records(log, STORAGE_CLOSE_LOG);
 
+	checkpoint->all_covered_below = first_uncovered_offset(store_of_log(log));
 	checkpoint->permitted_end = below > log->log.first_entry ? below : 0;
 	checkpoint->has_permit |= had_permit || checkpoint->permitted_end;
 }

@@ -29,6 +29,9 @@ struct checkpoint {
 	/* The epoch's changes and permits before this place are covered. */
 	uint64_t covered_segment;
 	uint32_t covered_offset;
+	/* With the earlier checkpoints, it covers every ledger's records in that segment below
+	 * this. */
+	uint32_t all_covered_below;
 	struct scratch changes;
 	struct extent added;   /* None if its count is 0. */
 	uint64_t messages;     /* In all entries up to the end of `added`. */

@@ -4,6 +4,8 @@
 #include "dataplane/base/counters.h"
 
 #define STORE_COUNTERS(X)        \
+	X(log_opens)             \
+	X(log_closes)            \
 	X(log_entries_appended)  \
 	X(log_commits)           \
 	X(log_bytes_written)     \

@@ -83,6 +83,8 @@ static void check_contract(struct catalogue *catalogue)
 	expect_scan(catalogue, "M", "Mab", 2, "Mab=2 Mb=3 ");
 	expect_scan(catalogue, "M", "Mac", 1, "Mb=3 ");
 	expect_scan(catalogue, "M", "N", 9, "");
+	expect_scan(catalogue, "M\xff", NULL, 9, "M\xff=high ");
+	expect_scan(catalogue, "\xff", NULL, 9, "");
 	expect_scan(catalogue, NULL, NULL, 1, "L=log ");
 }
 

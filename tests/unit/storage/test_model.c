@@ -48,7 +48,7 @@ struct log_model {
 struct model {
 	struct rig *rig;
 	uint64_t last_ledger_id;
-	uint64_t relocations;
+	uint64_t relocations, moves;
 	struct log_model logs[LOGS];
 };
 
@@ -157,10 +157,9 @@ static void check_bytes(struct log_model *log)
 		assert_int_equal(later, exact);
 }
 
-static void open_and_check(struct model *model, struct log_model *log)
+static void open_on_shard_and_check(struct model *model, struct log_model *log, unsigned shard)
 {
-	handle_open(&log->handle, model->rig, below(model, model->rig->config.shard_count),
-		    log->ledger_id);
+	handle_open(&log->handle, model->rig, shard, log->ledger_id);
 	struct log *real = log->handle.log;
 
 	assert_in_range(real->durable_end, log->durable_end, log->end);
@@ -177,10 +176,41 @@ static void open_and_check(struct model *model, struct log_model *log)
 	check_entries(log, 0, ENTRIES_MAX);
 }
 
+static void open_and_check(struct model *model, struct log_model *log)
+{
+	open_on_shard_and_check(model, log, below(model, model->rig->config.shard_count));
+}
+
 static void close_log(struct log_model *log)
 {
 	handle_close(&log->handle);
 	note_synced(log);
+}
+
+/*
+ * As a bundle moves. The old shard closes the log with its last changes unsynced, while the other
+ * logs go on. Nobody else may open it until that is done.
+ */
+static void move_log(struct model *model, struct log_model *log)
+{
+	struct rig *rig = model->rig;
+	unsigned from = 0;
+	struct handle rival;
+
+	while (rig->stores[from] != log->handle.log->store)
+		from++;
+	unsigned to = (from + 1) % rig->config.shard_count;
+
+	if (below(model, 4) == 0) {
+		handle_begin_open(&rival, rig, to, log->ledger_id);
+		RIG_RUN_UNTIL(rig, rival.error);
+		assert_int_equal(rival.error, -EBUSY);
+		handle_close(&rival);
+	}
+	note_droppable(log);
+	close_log(log);
+	open_on_shard_and_check(model, log, to);
+	model->moves += to != from;
 }
 
 static void append(struct model *model, struct log_model *log)
@@ -329,6 +359,13 @@ static void take_step(struct model *model)
 	} else if (choice < 800) {
 		model->rig->now_us += below(model, 20 * MILLISECOND_US);
 		rig_step(model->rig);
+	} else if (choice < 825) {
+		/* Back and forth within one segment too, so that each shard holds older epochs. */
+		for (uint64_t moves = 1 + below(model, 2); moves--;) {
+			append(model, log);
+			change_cursor(model, log);
+			move_log(model, log);
+		}
 	} else if (choice < 900) {
 		check_entries(log, below(model, log->end + 1), below(model, 20));
 	} else if (choice < 940) {
@@ -367,7 +404,7 @@ static void run_model(struct rig *rig, unsigned steps)
 	assert_int_equal(storage_drop_logs(rig->storage, 0, UINT64_MAX, &rig->failure), 0);
 	rig_stop(rig);
 	assert_int_equal(rig_segment_files(rig, 0, NULL), 0);
-	print_message("%lu extents were relocated\n", model->relocations);
+	print_message("%lu moves; %lu extents were relocated\n", model->moves, model->relocations);
 	free(model);
 }
 

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "control/storage/inventory.h"
 #include "dataplane/store/local/format.h"
 #include "tests/unit/storage/rig.h"
 
@@ -371,6 +372,58 @@ static void what_cannot_be_understood_is_refused_and_left_alone(void **state)
 	expect_entries(rig, 0, 1);
 }
 
+/* Log 2 stays open throughout, so the logs that close after it began are not all that there is. */
+static void replay_skips_only_what_checkpoints_cover(void **state)
+{
+	struct rig *rig = *state;
+	struct handle handle, lasting;
+	struct inventory inventory;
+	struct path path;
+
+	write_commits(rig, &handle, 3);
+	handle_close(&handle);
+	handle_open(&lasting, rig, 0, 2);
+	handle_append_numbered(&lasting, 2, LEN);
+	log_create_cursor(lasting.log, "kept", 0);
+	handle_sync(&lasting);
+	handle_open(&handle, rig, 0, 1);
+	handle_append_numbered(&handle, 1, LEN);
+	handle_close(&handle);
+	size_t first_uncovered = crash_and_find(&lasting, 0, &path);
+
+	assert_int_equal(inventory_open(&inventory, rig->directory, rig->config.segment_bytes, 0, 0,
+					&rig->failure),
+			 0);
+	const struct segment *segment =
+		idmap_get_pointer(&inventory.segments, segment_first_of_stream(1));
+
+	assert_in_range(segment->covered_end, first_uncovered - COMMIT_HEADER_BYTES,
+			first_uncovered);
+	inventory_close(&inventory);
+
+	expect_entries(rig, 0, 4);
+	rig_start(rig, 1);
+	handle_open(&lasting, rig, 0, 2);
+	assert_non_null(handle_cursor(&lasting, "kept"));
+	handle_expect_numbered(&lasting, 0, 2, LEN);
+	handle_close(&lasting);
+	rig_stop(rig);
+}
+
+/* Log 2 has written nothing, so it still closes in the ordinary way. */
+static void a_close_after_a_failure_vouches_for_no_other_log(void **state)
+{
+	struct rig *rig = *state;
+	struct handle handle, unwritten;
+
+	write_commits(rig, &handle, 3);
+	handle_open(&unwritten, rig, 0, 2);
+	handle_crash(&handle, 0);
+	handle_close(&unwritten);
+	rig_stop(rig);
+	expect_entries(rig, 0, 3);
+}
+
 static void a_record_with_unknown_flags_is_refused(void **state)
 {
 	struct rig *rig = *state;
@@ -445,6 +498,8 @@ int main(void)
 		RIG_TEST(recovery_can_be_repeated),
 		RIG_TEST(old_records_in_a_recycled_segment_stay_dead),
 		RIG_TEST(replay_does_not_bring_a_dropped_log_back),
+		RIG_TEST(replay_skips_only_what_checkpoints_cover),
+		RIG_TEST(a_close_after_a_failure_vouches_for_no_other_log),
 		RIG_TEST(a_record_with_unknown_flags_is_refused),
 		RIG_TEST(a_directory_that_exists_is_synced_with_its_parent),
 		RIG_TEST(a_directory_in_use_is_refused),

@@ -376,6 +376,38 @@ static void a_closed_log_is_trimmed_once_its_segment_has_rolled_over(void **stat
 	rig_stop(rig);
 }
 
+/* More logs than one commit takes. The dropped ones have ids that differ in two bytes. */
+static void a_start_comes_to_every_stored_permit(void **state)
+{
+	enum {
+		LOGS = 700,
+		FIRST_DROPPED = 250,
+		DROPPED = 10,
+		UNPERMITTED = FIRST_DROPPED + DROPPED,
+	};
+	static struct handle handles[LOGS];
+	struct rig *rig = *state;
+
+	start(rig, 1, LONG_US);
+	for (unsigned i = 0; i < LOGS; i++)
+		handle_begin_open(&handles[i], rig, 0, i);
+	RIG_RUN_UNTIL(rig, handles[LOGS - 1].is_open);
+	for (unsigned i = 0; i < LOGS; i++) {
+		handle_append_numbered(&handles[i], 1, KIB);
+		if (i < FIRST_DROPPED || i > UNPERMITTED)
+			log_trim(handles[i].log, 1);
+		log_close(handles[i].log);
+	}
+	RIG_RUN_UNTIL(rig, !handles[LOGS - 1].log);
+	assert_int_equal(storage_drop_logs(rig->storage, FIRST_DROPPED, DROPPED, &rig->failure), 0);
+	rig_stop(rig);
+	assert_true(bytes_on_disk(rig) > LOGS * KIB);
+	start(rig, 1, SHORT_US);
+	WAIT_UNTIL(rig, bytes_on_disk(rig) <= 3 * DISK_BLOCK);
+	expect_kept(rig, UNPERMITTED, 0, 1);
+	rig_stop(rig);
+}
+
 static void a_crash_leaves_each_log_its_last_permit(void **state)
 {
 	enum {
@@ -474,6 +506,7 @@ int main(void)
 		RIG_TEST(a_permit_is_not_forgotten_with_the_segment_that_it_waits_for),
 		RIG_TEST(a_restart_does_not_hurry_recent_entries),
 		RIG_TEST(a_closed_log_is_trimmed_once_its_segment_has_rolled_over),
+		RIG_TEST(a_start_comes_to_every_stored_permit),
 		RIG_TEST(a_crash_leaves_each_log_its_last_permit),
 		RIG_TEST(a_permit_never_outlives_the_note_before_it),
 		RIG_TEST(a_compacted_ledger_is_dropped_with_its_own),
