@@ -16,9 +16,10 @@ struct topic_config {
 	uint32_t dedup_snapshot_entries; /* brokerDeduplicationEntriesInterval */
 	uint64_t dedup_inactivity_ms;    /* brokerDeduplicationProducerInactivityTimeoutMinutes */
 
-	uint64_t retention_check_ms; /* retentionCheckIntervalInSeconds */
-	uint64_t quota_check_ms;     /* backlogQuotaCheckIntervalInSeconds */
-	uint64_t idle_unload_ms;     /* How long a partition stays in memory without clients. */
+	uint64_t retention_check_ms;  /* retentionCheckIntervalInSeconds */
+	uint64_t quota_check_ms;      /* backlogQuotaCheckIntervalInSeconds */
+	uint64_t idle_unload_ms;      /* How long a partition stays in memory without clients. */
+	uint32_t max_idle_partitions; /* maxIdleTopicsPerShard; 0: any number */
 };
 
 #define DEFAULT_MAX_PARKED_ENTRIES (1 << 18)

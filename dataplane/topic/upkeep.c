@@ -3,6 +3,7 @@
 #include "dataplane/topic/partition.h"
 #include "dataplane/topic/upkeep_backlog.h"
 #include "dataplane/topic/upkeep_idleness.h"
+#include "dataplane/topic/upkeep_resting.h"
 #include "dataplane/topic/upkeep_retention.h"
 
 /* A check follows its cause by this much, so that a busy partition has only so many. */
@@ -63,12 +64,6 @@ static void release_serving(struct partition *partition)
 	if (partition->upkeep.holds_serving)
 		partition_release(partition);
 	partition->upkeep.holds_serving = false;
-}
-
-static void leave_when_idle(struct partition *partition)
-{
-	partition->leaves_when_idle = true;
-	partition_time_idleness(partition);
 }
 
 /* Every part can be done again, so a check that had to stop goes on by starting over. */
@@ -177,12 +172,14 @@ static void on_loaded(struct partition *partition)
 {
 	if (!partition->log)
 		return;
+	resting_end(partition);
 	partition->upkeep = (struct partition_upkeep){
 		.seen_end = partition->log->durable_end,
 		.had_client = partition_is_in_use(partition),
 	};
 	idleness_watch_clock(partition->topics);
 	idleness_load(partition);
+	resting_review(partition);
 	send_report(partition, (struct upkeep_report){ .due_ms = DUE_AFTER_RESTART,
 						       .activity = idleness_activity(partition) });
 	/* Nobody gets what expired while it was unloaded, or slips past a quota. */
@@ -233,6 +230,7 @@ static void on_use_changed(struct partition *partition)
 		partition->upkeep.had_client = true;
 		partition->leaves_when_idle = false;
 	}
+	resting_review(partition);
 	idleness_review(partition);
 	if (partition->upkeep.inactive_since_ms)
 		check_soon(partition);
@@ -276,6 +274,7 @@ static void on_closing(struct partition *partition)
 	send_report(partition, report);
 	alarm_stop(partition->topics, &partition->upkeep.alarm);
 	release_serving(partition);
+	resting_end(partition);
 	partition->leaves_when_idle = false;
 	partition->upkeep = (struct partition_upkeep){ 0 };
 }
@@ -288,6 +287,7 @@ static void on_first_step(struct alarm *alarm)
 /* The shard does not know the time yet. */
 static void on_shard_started(struct topics *topics)
 {
+	CDS_INIT_LIST_HEAD(&topics->upkeep.resting);
 	alarm_set(topics, &topics->upkeep.first_step, 0, on_first_step);
 }
 

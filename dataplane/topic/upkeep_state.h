@@ -1,6 +1,7 @@
 /* What upkeep adds to a subscription, a partition and its shard. Times are the wall clock's. */
 #pragma once
 
+#include "dataplane/base/list.h"
 #include "dataplane/topic/alarm.h"
 #include "dataplane/topic/entry_search.h"
 
@@ -10,6 +11,7 @@
 	X(quota_producer_closures) \
 	X(quota_producers_refused) \
 	X(subscriptions_expired)   \
+	X(early_unloads)           \
 	X(upkeep_checks)           \
 	X(upkeep_visits)
 
@@ -19,6 +21,8 @@ struct upkeep_counters {
 
 struct shard_upkeep {
 	struct upkeep_counters counters;
+	struct cds_list_head resting; /* See upkeep_resting.h. The longest first. */
+	uint32_t resting_count;
 	struct alarm first_step;
 	uint64_t wall_lead_ms; /* The wall clock less the monotonic one, modulo 2^64. */
 	uint64_t leapt_ms;     /* When the wall clock was last found to have leapt forward. */
@@ -49,6 +53,8 @@ struct partition_upkeep {
 
 	bool is_checking, holds_serving;
 	bool had_client, seems_unused, deletion_is_weighed;
+	bool is_resting;
+	struct cds_list_head in_resting;
 	uint64_t check_ms; /* When the check began, which may wait for the disk or yield. */
 	struct alarm alarm;
 
