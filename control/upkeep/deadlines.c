@@ -13,7 +13,13 @@
 #define SUBJECT_PREFIX "/upkeep/of/"
 #define NUMBER_DIGITS 16
 
+/*
+ * Loads wait for the same store, so batches of one size would fall behind when thousands are under
+ * way. A long queue gives a share of itself instead.
+ */
 #define BATCH_CHANGES 512
+#define BATCH_CHANGES_MAX 8192
+#define BATCH_SHARE_DIVISOR 4
 /* After a short batch. Loading a topic waits for the store too, and should rarely meet a sync. */
 #define BATCH_GAP_MS 20
 #define RETRY_MS 5000
@@ -234,7 +240,9 @@ static void start_move(struct deadlines *deadlines, struct move *move, struct ch
 static void start_batch(evutil_socket_t fd, short events, void *context)
 {
 	struct deadlines *deadlines = context;
-	size_t count = MIN(deadlines->changes.count, BATCH_CHANGES);
+	size_t queued = deadlines->changes.count;
+	size_t share = MIN(queued / BATCH_SHARE_DIVISOR, BATCH_CHANGES_MAX);
+	size_t count = MAX(share, MIN(queued, BATCH_CHANGES));
 
 	(void)fd;
 	(void)events;
