@@ -144,11 +144,12 @@ void sweep_start(struct upkeep *upkeep, struct chore *chore, const char *scope)
 	}
 }
 
-struct stored_defaults {
-	struct outcome outcome;
-	const char *current;
-	bool differ;
-	uint64_t version;
+struct defaults_check {
+	struct upkeep *upkeep;
+	char *current;
+	uint64_t stored_version;
+	completion_fn *done;
+	void *context;
 };
 
 static char *encode_defaults(const struct settings *settings)
@@ -179,44 +180,58 @@ static char *encode_defaults(const struct settings *settings)
 	return metadata_encode(json_pack("{so}", "policy", array));
 }
 
-static void take_defaults(void *context, const struct metadata_result *found)
+static void end_check(void *context, int err, const char *cause)
 {
-	struct stored_defaults *stored = context;
+	struct defaults_check *check = context;
 
-	stored->differ = !found->count || strcmp(found->entries->value, stored->current) != 0;
-	stored->version = found->count ? found->entries->version : METADATA_ABSENT;
-	outcome_record(&stored->outcome, found->err, found->cause);
+	check->done(check->context, err, cause);
+	free(check->current);
+	free(check);
 }
 
-/* The sweep is stored first, so that a crash cannot lose it. */
-static int replace_defaults(struct upkeep *upkeep, const struct stored_defaults *stored,
-			    struct failure *failure)
+static void replace_defaults(void *context, int err, const char *cause)
+{
+	struct defaults_check *check = context;
+	struct metadata_store *store = check->upkeep->plane->config.store;
+	struct metadata_entry change = { DEFAULTS_KEY, check->current, check->stored_version };
+
+	if (err)
+		end_check(check, err, cause);
+	else
+		store->ops->commit(store, &change, 1, end_check, check);
+}
+
+static void compare_defaults(void *context, const struct metadata_result *found)
+{
+	struct defaults_check *check = context;
+
+	if (found->err || (found->count && strcmp(found->entries->value, check->current) == 0)) {
+		end_check(check, found->err, found->cause);
+		return;
+	}
+	check->stored_version = found->count ? found->entries->version : METADATA_ABSENT;
+	check->upkeep->policy_changes++;
+	/* The sweep is stored first, so that a crash cannot lose it. */
+	sweep_schedule(check->upkeep, "");
+	agenda_await(check->upkeep->agenda, replace_defaults, check);
+}
+
+void sweep_check_defaults(struct upkeep *upkeep, completion_fn *done, void *context)
 {
 	const struct control_plane_config *config = &upkeep->plane->config;
-	struct metadata_entry change = { DEFAULTS_KEY, stored->current, stored->version };
-	struct outcome scheduled = { 0 }, replaced = { 0 };
+	struct defaults_check *check = HEAP_NEW(struct defaults_check);
 
-	sweep_schedule(upkeep, "");
-	agenda_await(upkeep->agenda, outcome_record, &scheduled);
-
-	int err = control_loop_await(config->loop, &scheduled, failure);
-	if (err)
-		return err;
-	config->store->ops->commit(config->store, &change, 1, outcome_record, &replaced);
-	return control_loop_await(config->loop, &replaced, failure);
+	*check = (struct defaults_check){ .upkeep = upkeep,
+					  .current = encode_defaults(config->settings),
+					  .done = done,
+					  .context = context };
+	config->store->ops->get(config->store, DEFAULTS_KEY, compare_defaults, check);
 }
 
 int sweep_if_defaults_changed(struct upkeep *upkeep, struct failure *failure)
 {
-	const struct control_plane_config *config = &upkeep->plane->config;
-	char *current = encode_defaults(config->settings);
-	struct stored_defaults stored = { .current = current };
+	struct outcome checked = { 0 };
 
-	config->store->ops->get(config->store, DEFAULTS_KEY, take_defaults, &stored);
-
-	int err = control_loop_await(config->loop, &stored.outcome, failure);
-	if (!err && stored.differ)
-		err = replace_defaults(upkeep, &stored, failure);
-	free(current);
-	return err;
+	sweep_check_defaults(upkeep, outcome_record, &checked);
+	return control_loop_await(upkeep->plane->config.loop, &checked, failure);
 }
