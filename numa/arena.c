@@ -87,7 +87,28 @@ int arena_create_for_thread(int node, struct failure *failure)
 	return 0;
 }
 
+int arenas_start_purging(struct failure *failure)
+{
+	/* One is enough, and a shard that creates its arena then starts none from its own CPU. */
+	size_t threads = 1;
+	bool is_on = true;
+	int err = -mallctl("max_background_threads", NULL, NULL, &threads, sizeof(threads));
+
+	if (!err)
+		err = -mallctl("background_thread", NULL, NULL, &is_on, sizeof(is_on));
+	if (err)
+		return failure_set(failure, err, "cannot start jemalloc's background thread: %s",
+				   strerror(-err));
+	return 0;
+}
+
 #else
+
+int arenas_start_purging(struct failure *failure)
+{
+	(void)failure;
+	return 0;
+}
 
 int arena_create_for_thread(int node, struct failure *failure)
 {

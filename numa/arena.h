@@ -11,3 +11,10 @@
  * Returns 0, or -errno with the cause in `failure`.
  */
 int arena_create_for_thread(int node, struct failure *failure);
+
+/*
+ * Starts a thread, on the caller's CPUs, that gives every arena's free pages back to the kernel
+ * within 10 s. An arena otherwise does so only while it is in use, and on the thread that uses it.
+ * Returns as above.
+ */
+int arenas_start_purging(struct failure *failure);

@@ -36,6 +36,8 @@ struct listener_config {
 	bool keep_service_url;
 	/* Whoever came by it stays on it, whatever the internal listener is. */
 	bool keeps_its_clients;
+	/* Its own bound within the shard's, as when each needs a descriptor. 0: none. */
+	uint32_t max_connections;
 };
 
 /* Pulsar's settings by their names in broker.conf. Counts and sizes are per shard. */

@@ -16,6 +16,13 @@
 
 #define CONNECTION_NUMBER_BITS 56
 
+static struct listener *listener_of(const struct connection *connection)
+{
+	struct clients *clients = connection->clients;
+
+	return &clients->listeners[connection->listener - clients->config.listeners];
+}
+
 /* The stream is already given up. */
 static void release_stream(struct connection *connection)
 {
@@ -81,12 +88,20 @@ static const struct stream_handler stream_handler = {
 	.closed = on_closed,
 };
 
+static bool has_room(const struct listener *listener)
+{
+	const struct clients *clients = listener->clients;
+
+	return clients->connections.count < clients->config.max_connections &&
+	       listener->connection_count < (listener->config->max_connections ?: UINT32_MAX);
+}
+
 bool connection_accept(void *context, struct stream *stream)
 {
-	const struct listener *listener = context;
+	struct listener *listener = context;
 	struct clients *clients = listener->clients;
 
-	if (clients->draining || clients->connections.count >= clients->config.max_connections) {
+	if (clients->draining || !has_room(listener)) {
 		clients->counters.connections_refused++;
 		return false;
 	}
@@ -106,6 +121,7 @@ bool connection_accept(void *context, struct stream *stream)
 
 	stream->handler = &stream_handler;
 	stream->owner = connection;
+	listener->connection_count++;
 	clients->counters.connections_accepted++;
 	return true;
 }
@@ -123,6 +139,7 @@ void connection_settle(struct connection *connection)
 	if (!list_is_empty(&connection->handles))
 		return;
 	relaying_end(connection);
+	listener_of(connection)->connection_count--;
 	slot_table_remove(&connection->clients->connections, connection->ref);
 	list_leave(&connection->in_to_settle);
 	idmap_clear(&connection->producers);
