@@ -13,6 +13,7 @@
 #include "dataplane/base/logging.h"
 #include "dataplane/base/version.h"
 #include "dataplane/stream/kernel.h"
+#include "numa/arena.h"
 
 _Static_assert(PLACEMENT_MAX_SHARDS <= MAX_SHARDS, "every shard needs a mail node");
 
@@ -64,7 +65,8 @@ static int place_threads(struct broker *broker, struct failure *failure)
 			     topology_device_node(device), &broker->placement, failure);
 	if (err)
 		return blame("shardCpus", err, failure);
-	return placement_pin_to_housekeeping(&broker->placement, failure);
+	err = placement_pin_to_housekeeping(&broker->placement, failure);
+	return err ?: arenas_start_purging(failure);
 }
 
 static int open_loop(struct broker *broker, struct failure *failure)

@@ -53,8 +53,7 @@ static struct shard_config configure_shard(const struct shard_threads *all, unsi
 		.advertised = all->config.addresses->advertised,
 		.offers_topic_watchers = settings->evaluates_patterns,
 		.producer_name_prefix = all->producer_name_prefix,
-		.max_connections = MIN(settings_connections_per_shard(settings, shard_count),
-				       process_connections_per_shard(shard_count)),
+		.max_connections = settings_connections_per_shard(settings, shard_count),
 		.max_message_bytes = settings->max_message_bytes,
 		.max_pending_sends_per_connection = settings->max_pending_sends_per_connection,
 		.keep_alive_us = settings->keep_alive_seconds * SECOND_US,
@@ -86,6 +85,7 @@ static int create_transports(struct shard_thread *self)
 		.name = KERNEL_LISTENER,
 		.advertised_url = shared->addresses->kernel_url,
 		.keep_service_url = host_is_loopback(shared->settings->advertised_address),
+		.max_connections = process_connections_per_shard(shared->placement->shard_count),
 	};
 	struct listener_config bypass = { .name = BYPASS_LISTENER,
 					  .advertised_url = shared->addresses->bypass_url,
