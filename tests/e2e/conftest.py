@@ -1,10 +1,12 @@
 """Fixtures for the end-to-end tests. Run them with scripts/e2e.sh; see docs/testing.md."""
 
 import itertools
+from collections import defaultdict
 
 import pytest
 
 from harness import Broker, Veth
+from harness.admin import Admin, RecordingRelay
 from harness.apache_pulsar import ApachePulsar, needs_blitzar
 from harness.clients import LANGUAGES, Client, Driver
 from harness.raw import RawClient
@@ -193,23 +195,53 @@ def _drivers():
 
 
 @pytest.fixture
-def connect(request, tmp_path_factory, _drivers):
-    """connect(language, url): a stock Client. Each language has one process for the whole run."""
-    clients = []
+def _driver(request, tmp_path_factory, _drivers):
+    """Each language has one process for the whole run."""
 
-    def make(language, url, **options):
+    def get(language):
         if language in _drivers and not _drivers[language].is_usable:
             _drivers.pop(language).close()
         if language not in _drivers:
             log_path = tmp_path_factory.mktemp("driver") / f"{language}.log"
             _drivers[language] = Driver(language, log_path)
         _watch(request, _drivers[language])
-        clients.append(Client(_drivers[language], url, **options))
+        return _drivers[language]
+
+    return get
+
+
+@pytest.fixture
+def connect(_driver):
+    """connect(language, url): a stock Client."""
+    clients = []
+
+    def make(language, url, **options):
+        clients.append(Client(_driver(language), url, **options))
         return clients[-1]
 
     yield make
     for client in clients:
         client.close()
+
+
+@pytest.fixture(scope="session")
+def driven_requests():
+    """{language: {(method, path)}}: what the stock admin clients have asked for with success."""
+    return defaultdict(set)
+
+
+@pytest.fixture
+def connect_admin(request, _driver, driven_requests):
+    """connect_admin(language, broker): the stock Java or Go admin client."""
+
+    def make(language, broker):
+        relay = RecordingRelay(broker, driven_requests[language])
+        request.addfinalizer(relay.close)
+        admin = Admin(_driver(language), relay.url)
+        request.addfinalizer(admin.close)
+        return admin
+
+    return make
 
 
 @pytest.fixture

@@ -84,6 +84,9 @@ func perform(r *request) (any, error) {
 	if r.Operation == "client" {
 		return r.keep(connect(r))
 	}
+	if r.Operation == "admin" {
+		return r.keep(administer(r))
+	}
 	found, _ := targets.Load(r.Target)
 	if r.Operation == "close" {
 		targets.Delete(r.Target)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"log"
 	"time"
@@ -44,6 +45,9 @@ type request struct {
 	Topics                                             []string
 	Messages                                           []outgoing
 	Held                                               []int
+
+	Group, Method string
+	Arguments     []json.RawMessage
 
 	AccessMode     string      `json:"access_mode"`
 	TimeoutMs      int         `json:"timeout_ms"`

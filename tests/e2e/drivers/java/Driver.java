@@ -70,6 +70,7 @@ public final class Driver {
     private Object perform(Request request) throws Exception {
         switch (request.operation) {
             case "client" -> targets.put(request.handle, connect(request));
+            case "admin" -> targets.put(request.handle, new Administering(request));
             case "close" -> targets.remove(request.target).perform(request);
             default -> {
                 return targets.get(request.target).perform(request);

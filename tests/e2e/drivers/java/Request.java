@@ -1,3 +1,4 @@
+import com.google.gson.JsonElement;
 import com.google.gson.annotations.SerializedName;
 import java.io.IOException;
 import java.util.HexFormat;
@@ -15,7 +16,8 @@ final class Request {
             int maxRedeliveries, String topic, String retryTopic, String initialSubscription) {}
 
     String operation, url, listener, topic, name, routing, subscription, initialSubscription;
-    String id, idTopic;
+    String id, idTopic, group, method, taking;
+    List<JsonElement> arguments;
     int target, background, batch, batchDelayMs, queue, priority, count, timeoutMs, keepAliveS;
     int nackDelayMs, delayMs, discoveryS;
     long timeMs;
@@ -38,6 +40,10 @@ final class Request {
     int[][] stickyRanges, hashRanges;
 
     MessageId messageId() throws IOException {
+        return messageId(id);
+    }
+
+    static MessageId messageId(String id) throws IOException {
         return switch (id) {
             case "earliest" -> MessageId.earliest;
             case "latest" -> MessageId.latest;
