@@ -4,6 +4,7 @@ import itertools
 import time
 
 import pytest
+
 from harness.clients import ClientError, assert_complete_and_ordered, numbered
 
 ADMIN = "/admin/v2/"
