@@ -261,5 +261,6 @@ struct topic_config topic_config_of(const struct settings *settings)
 		.retention_check_ms = settings->retention_check_seconds * SECOND_MS,
 		.quota_check_ms = settings->quota_check_seconds * SECOND_MS,
 		.idle_unload_ms = settings->idle_unload_seconds * SECOND_MS,
+		.max_idle_partitions = settings->max_idle_topics_per_shard,
 	};
 }

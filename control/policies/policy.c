@@ -53,6 +53,18 @@ static int decode_choices(const struct policy_field *field, const json_t *array,
 	return 0;
 }
 
+/* Go's admin client sends some as strings. */
+static int decode_boolean(const char *name, const json_t *json, int64_t *value,
+			  struct failure *failure)
+{
+	const char *text = json_string_value(json) ?: "";
+
+	*value = json_is_true(json) || strcmp(text, "true") == 0;
+	if (*value || json_is_false(json) || strcmp(text, "false") == 0)
+		return 0;
+	return failure_set(failure, -EINVAL, "%s must be true or false", name);
+}
+
 static int decode_real(const char *name, const json_t *json, int64_t *bits, struct failure *failure)
 {
 	/* The bits of -0.0 are FIELD_ABSENT. */
@@ -75,12 +87,8 @@ static int decode_field(const struct policy_field *field, const json_t *json, in
 		return decode_choices(field, json, value, failure);
 	if (field->type == FIELD_REAL)
 		return decode_real(name, json, value, failure);
-	if (field->type == FIELD_BOOLEAN) {
-		*value = json_is_true(json);
-		return json_is_boolean(json)
-			       ? 0
-			       : failure_set(failure, -EINVAL, "%s must be true or false", name);
-	}
+	if (field->type == FIELD_BOOLEAN)
+		return decode_boolean(name, json, value, failure);
 	if (!json_is_integer(json))
 		return failure_set(failure, -EINVAL, "%s must be a whole number", name);
 	*value = json_integer_value(json);

@@ -120,6 +120,7 @@ static void edge_values_mean_what_they_do_in_pulsar(void **state)
 	assert_int_equal(choose("ttlDurationDefaultInSeconds=1", "{}", "{}").shard.ttl_ms, 1000);
 	assert_int_equal(choose("ttlDurationDefaultInSeconds=1", ttl, "{}").shard.ttl_ms, 2000);
 	assert_int_equal(choose("ttlDurationDefaultInSeconds=1", ttl, no_ttl).shard.ttl_ms, 0);
+	assert_true(choose(NULL, "{'encryption_required':'true'}", "{}").shard.requires_encryption);
 	assert_true(choose(NULL, "{" SIZE_QUOTA(0) "}", "{}").shard.backlog_bytes.applies);
 	assert_false(choose(NULL, "{" AGE_QUOTA(0) "}", "{}").shard.backlog_age_ms.applies);
 	assert_false(choose("backlogQuotaCheckEnabled=false", "{" SIZE_QUOTA(1) "}", "{}")
@@ -234,7 +235,7 @@ static void bad_values_are_refused_with_the_cause(void **state)
 		{ "{'subscription_types_enabled':'Shared'}", "JSON array", -EINVAL },
 		{ "{'persistence':{'bookkeeperEnsemble':1}}", "<= bookkeeperEnsemble", -EINVAL },
 		{ "{'persistence':{'managedLedgerMaxMarkDeleteRate':-1}}", "0 or more", -EINVAL },
-		{ "{'deduplicationEnabled':'true'}", "true or false", -EINVAL },
+		{ "{'deduplicationEnabled':'yes'}", "true or false", -EINVAL },
 		{ "{'schema_compatibility_strategy':5}", "or FULL_TRANSITIVE", -EINVAL },
 		{ "{'inactive_topic_policies':{'deleteWhileInactive':true}}", "Mode", -EINVAL },
 		{ "{'autoTopicCreationOverride':{'allowAutoTopicCreation':true}}", "topicType",
