@@ -10,6 +10,7 @@
 #include "dataplane/net/arp.h"
 #include "dataplane/net/siphash.h"
 #include "dataplane/net/tcp_conn.h"
+#include "dataplane/net/tcp_facts.h"
 
 struct tcp_stack;
 
@@ -84,6 +85,8 @@ void tcp_plan_sleep(struct tcp_stack *stack, struct sleep_plan *plan);
 bool tcp_is_quiet(const struct tcp_stack *stack);
 
 void tcp_report(const struct tcp_stack *stack, struct counter_sink *sink);
+
+void tcp_inspect(const struct tcp_conn *conn, struct tcp_facts *facts);
 
 /* The next flush looks at the connection. Call it after appending to `output`. */
 static inline void tcp_wake(struct tcp_conn *conn)

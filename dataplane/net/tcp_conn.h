@@ -73,6 +73,7 @@ struct tcp_round_trip {
 	bool timed_was_resent;
 	uint8_t backoff;
 	uint8_t unanswered_timeouts;
+	uint32_t retransmits; /* Only for the operator. */
 };
 
 struct tcp_receiver {

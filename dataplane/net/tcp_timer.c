@@ -12,6 +12,7 @@ void tcp_round_trip_on_send(struct tcp_conn *conn, uint64_t first, uint64_t end)
 
 	if (UNLIKELY(first < conn->sender.next)) {
 		TCP_COUNT(conn, tcp_retransmits);
+		round_trip->retransmits++;
 		round_trip->timed_was_resent |= first < round_trip->timed_end;
 	} else if (!round_trip->timed_end) {
 		round_trip->timed_end = end;

@@ -53,6 +53,7 @@ static unsigned read_device(struct core_link *core, unsigned queue, struct rte_m
 	if (port->gate)
 		memif_gate_leave(port->gate);
 	core->counters.port_frames_received += count;
+	capture_tap_offer(&port->tap, frames, count);
 	return count;
 }
 
@@ -301,6 +302,8 @@ static uint8_t *link_reserve(struct link *link)
 
 static void add_to_backlog(struct core_link *core, struct rte_mbuf *frame)
 {
+	/* Here, because a frame may be offered to the device often, and is gone once taken. */
+	capture_tap_offer(&core->port->tap, &frame, 1);
 	core->backlog[core->backlog_count++] = frame;
 	/* A full burst leaves while it is in the cache, and the peer can start on it. */
 	if (core->backlog_count == LINK_BURST)

@@ -9,6 +9,7 @@
 #include <rte_mbuf.h>
 
 #include "dataplane/base/doorbell.h"
+#include "dataplane/port/capture.h"
 #include "dataplane/port/device.h"
 
 #define CORE_TX_BACKLOG 128
@@ -66,6 +67,7 @@ struct port {
 	struct device device;
 	unsigned core_count;
 	struct memif_gate *gate; /* NULL unless it is memif */
+	struct capture_tap tap;
 	struct doorbell *doorbells[STEERING_MAX_CORES];
 	struct port_queue *queues;
 	struct core_link *cores;

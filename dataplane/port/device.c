@@ -157,6 +157,7 @@ int device_open(struct device *device, unsigned core_count, int numa_node, struc
 {
 	const struct device_spec *spec = &device->spec;
 
+	pthread_mutex_init(&device->statistics_lock, NULL);
 	steering_init(&device->steering, core_count);
 
 	int err = check_device(spec, failure);
@@ -234,9 +235,9 @@ static uint64_t count_af_packet_drops(struct device *device)
 		socklen_t len = sizeof(stats);
 
 		getsockopt(device->queue_fds[queue], SOL_PACKET, PACKET_STATISTICS, &stats, &len);
-		device->socket_drops += stats.tp_drops;
+		device->drops += stats.tp_drops;
 	}
-	return device->socket_drops;
+	return device->drops;
 }
 
 uint64_t device_count_drops(struct device *device)
@@ -245,8 +246,11 @@ uint64_t device_count_drops(struct device *device)
 
 	if (device->spec.kind == DEVICE_AF_PACKET)
 		return count_af_packet_drops(device);
-	/* A full memif ring holds its sender back. */
-	if (device->memif || rte_eth_stats_get(device->id, &stats))
-		return 0;
-	return stats.imissed + stats.ierrors;
+	/* A full memif ring holds its sender back. A poll core must not wait for the lock. */
+	if (device->memif || pthread_mutex_trylock(&device->statistics_lock) != 0)
+		return device->drops;
+	if (rte_eth_stats_get(device->id, &stats) == 0)
+		device->drops = stats.imissed + stats.ierrors;
+	pthread_mutex_unlock(&device->statistics_lock);
+	return device->drops;
 }

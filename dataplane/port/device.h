@@ -1,6 +1,7 @@
 /* A started DPDK device with its mbuf pool, and all that differs from one driver to the next. */
 #pragma once
 
+#include <pthread.h>
 #include <rte_mempool.h>
 
 #include "dataplane/port/memif_relay.h"
@@ -26,7 +27,9 @@ struct device {
 	/* Readable when that queue has frames; -1 if it can only be polled. */
 	int queue_fds[STEERING_MAX_CORES];
 	struct memif_relay *memif; /* NULL for any other driver */
-	uint64_t socket_drops;
+	/* Reading a NIC's counters clears its registers and adds to the driver's sums. */
+	pthread_mutex_t statistics_lock;
+	uint64_t drops; /* As last counted. */
 };
 
 /* `device` is all zeros but for `spec`. Call device_close() after a failure too. */

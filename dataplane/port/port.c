@@ -270,3 +270,13 @@ const char *port_describe(const struct port *port)
 {
 	return port->description;
 }
+
+void port_read_report(struct port *port, struct device_report *report)
+{
+	device_report_read(&port->device, report);
+}
+
+struct capture_tap *port_capture_tap(struct port *port)
+{
+	return &port->tap;
+}

@@ -7,6 +7,8 @@
 #include "dataplane/base/doorbell.h"
 #include "dataplane/base/failure.h"
 #include "dataplane/net/link.h"
+#include "dataplane/port/capture.h"
+#include "dataplane/port/device_report.h"
 
 struct port;
 
@@ -40,3 +42,8 @@ bool port_is_process_local(const struct port *port);
 
 /* One line for the log: driver, MAC, queues, steering, offloads, hugepages. */
 const char *port_describe(const struct port *port);
+
+/* Any thread that may block, as a driver can wait for its firmware. */
+void port_read_report(struct port *port, struct device_report *report);
+
+struct capture_tap *port_capture_tap(struct port *port);

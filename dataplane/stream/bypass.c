@@ -208,13 +208,26 @@ static void bypass_abort(struct stream *stream)
 	tcp_abort(conn_of(stream));
 }
 
+static void describe(uint32_t address, uint16_t port, char text[STREAM_ADDRESS_MAX])
+{
+	snprintf(text, STREAM_ADDRESS_MAX, "%u.%u.%u.%u:%u", address >> 24, address >> 16 & 0xff,
+		 address >> 8 & 0xff, address & 0xff, port);
+}
+
 static void bypass_describe_peer(const struct stream *stream, char text[STREAM_ADDRESS_MAX])
 {
 	const struct tcp_conn *conn = conn_of(stream);
-	uint32_t address = conn->remote.address;
 
-	snprintf(text, STREAM_ADDRESS_MAX, "%u.%u.%u.%u:%u", address >> 24, address >> 16 & 0xff,
-		 address >> 8 & 0xff, address & 0xff, conn->remote_port);
+	describe(conn->remote.address, conn->remote_port, text);
+}
+
+static void bypass_inspect(const struct stream *stream, struct stream_facts *facts)
+{
+	const struct tcp_conn *conn = conn_of(stream);
+
+	describe(conn->stack->config.address, conn->local_port, facts->local_address);
+	bypass_describe_peer(stream, facts->remote_address);
+	tcp_inspect(conn, &facts->tcp);
 }
 
 static const struct transport_ops bypass_ops = {
@@ -230,6 +243,7 @@ static const struct transport_ops bypass_ops = {
 	.close = bypass_close,
 	.abort = bypass_abort,
 	.describe_peer = bypass_describe_peer,
+	.inspect = bypass_inspect,
 };
 
 struct transport *bypass_transport_create(const struct bypass_config *config, struct link *link)

@@ -270,6 +270,7 @@ static const struct transport_ops kernel_ops = {
 	.close = kernel_stream_close,
 	.abort = kernel_stream_abort,
 	.describe_peer = kernel_stream_describe_peer,
+	.inspect = kernel_stream_inspect,
 };
 
 int kernel_transport_create(const char *bind_address, struct transport **transport,

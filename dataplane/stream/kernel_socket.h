@@ -30,3 +30,6 @@ int socket_take_error(int fd);
 bool socket_has_delivered(int fd);
 
 void socket_reset_on_close(int fd);
+
+/* All but the remote address, and the queues only as far as the kernel holds them. */
+void socket_inspect(int fd, struct stream_facts *facts);

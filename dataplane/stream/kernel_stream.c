@@ -428,6 +428,16 @@ void kernel_stream_describe_peer(const struct stream *stream, char text[STREAM_A
 	socket_address_describe(&from_stream(stream)->peer, text);
 }
 
+void kernel_stream_inspect(const struct stream *stream, struct stream_facts *facts)
+{
+	const struct kernel_stream *self = from_stream(stream);
+
+	socket_inspect(self->fd, facts);
+	socket_address_describe(&self->peer, facts->remote_address);
+	facts->tcp.receive_queue += self->declined.len;
+	facts->tcp.send_queue += stream_backlog(stream);
+}
+
 static bool has_delivered(const struct kernel_stream *self)
 {
 	return self->has_sent_end && socket_has_delivered(self->fd);

@@ -54,6 +54,7 @@ void kernel_stream_resume(struct stream *stream);
 void kernel_stream_close(struct stream *stream);
 void kernel_stream_abort(struct stream *stream);
 void kernel_stream_describe_peer(const struct stream *stream, char text[STREAM_ADDRESS_MAX]);
+void kernel_stream_inspect(const struct stream *stream, struct stream_facts *facts);
 
 /* Returns 0 or -errno. */
 int kernel_streams_init(struct kernel_streams *streams, const struct transport_ops *ops);

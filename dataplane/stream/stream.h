@@ -14,9 +14,7 @@
 #include "dataplane/base/failure.h"
 #include "dataplane/base/list.h"
 #include "dataplane/base/sleep.h"
-
-/* "[IPv6 address]:port" and a NUL. */
-#define STREAM_ADDRESS_MAX 56
+#include "dataplane/stream/stream_facts.h"
 
 struct stream;
 
@@ -74,6 +72,7 @@ struct transport_ops {
 	void (*close)(struct stream *stream);
 	void (*abort)(struct stream *stream);
 	void (*describe_peer)(const struct stream *stream, char text[STREAM_ADDRESS_MAX]);
+	void (*inspect)(const struct stream *stream, struct stream_facts *facts);
 };
 
 struct transport {
@@ -194,4 +193,10 @@ static inline void stream_abort(struct stream *stream)
 static inline void stream_describe_peer(const struct stream *stream, char text[STREAM_ADDRESS_MAX])
 {
 	stream->transport->ops->describe_peer(stream, text);
+}
+
+/* It may cost a few system calls, none of which blocks. */
+static inline void stream_inspect(const struct stream *stream, struct stream_facts *facts)
+{
+	stream->transport->ops->inspect(stream, facts);
 }

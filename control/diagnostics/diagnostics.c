@@ -1,0 +1,65 @@
+#include "control/diagnostics/parts.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "dataplane/base/heap.h"
+
+const struct route diagnostic_routes[] = {
+	{ EVHTTP_REQ_GET, "blitzar/v1/connections", route_list_connections },
+	{ EVHTTP_REQ_GET, "blitzar/v1/ports", route_list_ports },
+	{ EVHTTP_REQ_POST, "blitzar/v1/capture", route_start_capture },
+	{ EVHTTP_REQ_GET, "blitzar/v1/capture", route_get_capture },
+	{ EVHTTP_REQ_POST, "blitzar/v1/capture/stop", route_stop_capture },
+	{ EVHTTP_REQ_GET, "blitzar/v1/capture/pcap", route_get_capture_file },
+	{ EVHTTP_REQ_DELETE, "blitzar/v1/capture", route_delete_capture },
+	{ 0 },
+};
+
+bool read_query_number(struct call *call, const char *parameter, uint64_t min, uint64_t max,
+		       uint64_t *value)
+{
+	const char *text = evhttp_find_header(&call->query, parameter);
+	char *end;
+
+	if (!text)
+		return true;
+	errno = 0;
+	*value = strtoull(text, &end, 10);
+	if (isdigit((unsigned char)*text) && !errno && !*end && *value >= min && *value <= max)
+		return true;
+	return call_refuse(call, HTTP_BADREQUEST,
+			   "%s must be a whole number from %" PRIu64 " to %" PRIu64, parameter, min,
+			   max);
+}
+
+int diagnostics_open(struct control_loop *loop, struct port *port, struct diagnostics **opened,
+		     struct failure *failure)
+{
+	struct worker *reader = NULL;
+
+	int err =
+		port ? worker_start(loop, "port-reader", ports_read_reports, port, &reader, failure)
+		     : 0;
+	if (err)
+		return err;
+
+	struct diagnostics *diagnostics = *opened = HEAP_NEW(struct diagnostics);
+	*diagnostics = (struct diagnostics){ .loop = loop, .port = port, .port_reader = reader };
+	if (port)
+		diagnostics->capturing = capturing_create(loop, port_capture_tap(port));
+	control_loop_on_mail(loop, MAIL_CONNECTIONS_INSPECTED, connections_take_slice, diagnostics);
+	return 0;
+}
+
+void diagnostics_close(struct diagnostics *diagnostics)
+{
+	if (diagnostics->port) {
+		capturing_destroy(diagnostics->capturing);
+		worker_stop(diagnostics->port_reader);
+	}
+	slot_table_destroy(&diagnostics->connection_listings);
+	free(diagnostics);
+}
