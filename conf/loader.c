@@ -31,6 +31,9 @@ struct loader {
 	const char *file;
 	struct assignment *assignments; /* Of setting_table, then of refused_setting_table. */
 	struct key_list misspelt, unknown;
+	FILE *ignored_lines;
+	int err;
+	struct failure *failure;
 };
 
 static bool assign(struct loader *loader, const char *key, const char *value, unsigned line)
@@ -45,6 +48,31 @@ static bool assign(struct loader *loader, const char *key, const char *value, un
 	return false;
 }
 
+static bool switches_on(const char *value)
+{
+	/* A standalone Pulsar keeps its metadata in one of these, as this broker does in its own.
+	 */
+	static const char *const local_stores[] = { "rocksdb:", "memory:" };
+
+	if (!value || !*value || strcasecmp(value, "false") == 0)
+		return false;
+	for (size_t i = 0; i < ARRAY_LEN(local_stores); i++)
+		if (strncmp(value, local_stores[i], strlen(local_stores[i])) == 0)
+			return false;
+	return true;
+}
+
+/* Pulsar would ignore it, and leave open what the operator believes to be locked. */
+static void note_misspelt_refusal(struct loader *loader, const char *key, const char *meant,
+				  unsigned line)
+{
+	if (!loader->err)
+		loader->err = failure_set(loader->failure, -EINVAL,
+					  "%s:%u: unknown setting %.60s; did you mean %s? That is "
+					  "not supported",
+					  loader->file, line, key, meant);
+}
+
 static void take_property(void *context, const char *key, const char *value, unsigned line)
 {
 	struct loader *loader = context;
@@ -56,6 +84,13 @@ static void take_property(void *context, const char *key, const char *value, uns
 	struct key_list *list = meant ? &loader->misspelt : &loader->unknown;
 	size_t len = strlen(list->text);
 
+	if (meant && !setting_find(meant) && switches_on(value))
+		note_misspelt_refusal(loader, key, meant, line);
+	if (loader->ignored_lines)
+		fprintf(loader->ignored_lines,
+			meant ? "# line %u is ignored: %s (did you mean %s?)\n"
+			      : "# line %u is ignored: %s\n",
+			line, key, meant);
 	if (list->count++ < NAMED_KEYS_LIMIT)
 		snprintf(list->text + len, sizeof(list->text) - len,
 			 meant ? ", %.60s (did you mean %s?)" : ", %.60s", key, meant);
@@ -72,9 +107,11 @@ static void summarise_ignored(const struct loader *loader, struct ignored_keys *
 		return;
 	snprintf(keys, sizeof(keys), "%s%s", misspelt->text, unknown->text);
 	snprintf(ignored->summary, sizeof(ignored->summary),
-		 "%.150s: ignored %u unknown key%s: %.500s%s", loader->file, count,
+		 "%.150s: ignored %u unknown key%s: %.460s%s", loader->file, count,
 		 count == 1 ? "" : "s", keys + strlen(", "),
-		 MAX(misspelt->count, unknown->count) > NAMED_KEYS_LIMIT ? " and more" : "");
+		 MAX(misspelt->count, unknown->count) > NAMED_KEYS_LIMIT
+			 ? " and more, which --check-config lists"
+			 : "");
 }
 
 static char *trim(char *text)
@@ -141,11 +178,21 @@ static const char *find_slip(const struct assignment *assignment)
 	return NULL;
 }
 
-static bool apply(const struct setting *setting, const struct assignment *assignment,
-		  struct settings *settings, struct failure *failure)
+static bool parse(const struct setting *setting, const char *value, struct settings *settings,
+		  struct failure *failure)
 {
 	char expected[SETTING_EXPECTATION_SIZE];
 
+	if (*value && setting_parse(setting, value, settings))
+		return true;
+	setting_expectation(setting, expected);
+	return failure_set(failure, false, "%s must be %s, not '%.80s'", setting->key, expected,
+			   value);
+}
+
+static bool apply(const struct setting *setting, const struct assignment *assignment,
+		  struct settings *settings, struct failure *failure)
+{
 	if (!assignment->value || !*assignment->value) {
 		if (setting->default_value)
 			ASSERT(setting_parse(setting, setting->default_value, settings));
@@ -155,25 +202,7 @@ static bool apply(const struct setting *setting, const struct assignment *assign
 	const char *slip = find_slip(assignment);
 	if (slip)
 		return failure_set(failure, false, "the value of %s %s", setting->key, slip);
-	if (setting_parse(setting, assignment->value, settings))
-		return true;
-	setting_expectation(setting, expected);
-	return failure_set(failure, false, "%s must be %s, not '%.80s'", setting->key, expected,
-			   assignment->value);
-}
-
-static bool switches_on(const char *value)
-{
-	/* A standalone Pulsar keeps its metadata in one of these, as this broker does in its own.
-	 */
-	static const char *const local_stores[] = { "rocksdb:", "memory:" };
-
-	if (!value || !*value || strcasecmp(value, "false") == 0)
-		return false;
-	for (size_t i = 0; i < ARRAY_LEN(local_stores); i++)
-		if (strncmp(value, local_stores[i], strlen(local_stores[i])) == 0)
-			return false;
-	return true;
+	return parse(setting, assignment->value, settings, failure);
 }
 
 static int apply_all(const struct loader *loader, struct settings *settings,
@@ -270,7 +299,7 @@ static int check_dpdk(const struct settings *settings, struct failure *failure)
 	return 0;
 }
 
-static int check_together(const struct settings *settings, struct failure *failure)
+int settings_check_together(const struct settings *settings, struct failure *failure)
 {
 	if (settings->broker_port == settings->web_port)
 		return failure_set(failure, -EINVAL,
@@ -290,24 +319,54 @@ int settings_load(const struct settings_sources *sources, struct settings *setti
 {
 	size_t key_count = setting_count + refused_setting_count;
 	struct loader loader = { .file = sources->file,
+				 .ignored_lines = sources->ignored_lines,
+				 .failure = failure,
 				 .assignments = heap_zeroed(key_count, sizeof(struct assignment)) };
 	int err = 0;
 
 	if (sources->file)
-		err = properties_read_file(sources->file, take_property, &loader, failure);
+		err = properties_read_file(sources->file, take_property, &loader, failure)
+			      ?: loader.err;
 	for (size_t i = 0; !err && i < sources->override_count; i++)
 		err = take_override(&loader, sources->overrides[i], failure);
 	err = err ?: apply_all(&loader, settings, failure);
 	err = err ?: derive_advertised_address(settings, failure);
 	err = err ?: derive_control_socket(settings, failure);
 	err = err ?: check_internal_listener(settings, failure);
-	err = err ?: check_together(settings, failure);
+	err = err ?: settings_check_together(settings, failure);
 	summarise_ignored(&loader, ignored);
 
 	for (size_t i = 0; i < key_count; i++)
 		free(loader.assignments[i].value);
 	free(loader.assignments);
 	return err;
+}
+
+const struct setting *settings_find_live(const char *key, struct failure *failure)
+{
+	const struct setting *setting = setting_find(key);
+
+	if (setting && setting->reach != REACH_RESTART)
+		return setting;
+
+	const char *meant = setting_key_near(key);
+	if (setting)
+		failure_describe(failure, "%s can change only with a restart", key);
+	else if (meant && strcmp(meant, key) == 0)
+		failure_describe(failure, "%s is not supported", key);
+	else if (meant)
+		failure_describe(failure, "unknown setting %.80s; did you mean %s?", key, meant);
+	else
+		failure_describe(failure, "unknown setting %.80s", key);
+	return NULL;
+}
+
+const struct setting *settings_override(struct settings *settings, const char *key,
+					const char *value, struct failure *failure)
+{
+	const struct setting *setting = settings_find_live(key, failure);
+
+	return setting && parse(setting, value, settings, failure) ? setting : NULL;
 }
 
 void settings_print(const struct settings *settings, FILE *file)

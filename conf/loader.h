@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "conf/setting_table.h"
 #include "conf/settings.h"
 #include "dataplane/base/failure.h"
 
@@ -10,6 +11,7 @@ struct settings_sources {
 	const char *file;             /* May be NULL. */
 	const char *const *overrides; /* Each "key=value". */
 	size_t override_count;
+	FILE *ignored_lines; /* Unless NULL, it gets a comment for each unknown key in the file. */
 };
 
 /* One line about the file's unknown keys, for the caller to log. Empty if there were none. */
@@ -21,6 +23,19 @@ struct ignored_keys {
  */
 int settings_load(const struct settings_sources *sources, struct settings *settings,
 		  struct ignored_keys *ignored, struct failure *failure);
+
+/*
+ * Sets one that needs no restart. Returns it, or NULL with the cause in `failure`, and then its
+ * field may be partly written.
+ */
+const struct setting *settings_override(struct settings *settings, const char *key,
+					const char *value, struct failure *failure);
+
+/* NULL, with the cause in `failure`, unless the key is of a setting that needs no restart. */
+const struct setting *settings_find_live(const char *key, struct failure *failure);
+
+/* Returns 0, or -EINVAL with the cause in `failure` if two settings contradict each other. */
+int settings_check_together(const struct settings *settings, struct failure *failure);
 
 /* As a file that loads to the same settings. */
 void settings_print(const struct settings *settings, FILE *file);

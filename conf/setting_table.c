@@ -7,7 +7,8 @@
 
 #define SETTING(key_, type_, field, default_, help_)                                        \
 	.key = (key_), .type = SETTING_##type_, .offset = offsetof(struct settings, field), \
-	.default_value = (default_), .help = (help_)
+	.size = sizeof(((struct settings *)NULL)->field), .default_value = (default_),      \
+	.help = (help_)
 #define BETWEEN(min_, max_) .min = (min_), .max = (max_)
 #define LIVE .reach = REACH_NEXT_USE
 #define POLICY .reach = REACH_POLICIES

@@ -30,7 +30,7 @@ enum setting_reach {
 struct setting {
 	const char *key;
 	enum setting_type type;
-	size_t offset;             /* In struct settings. */
+	size_t offset, size;       /* In struct settings. */
 	const char *default_value; /* NULL: unset */
 	const char *help;
 	enum setting_reach reach;

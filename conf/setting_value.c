@@ -319,6 +319,21 @@ void setting_format(const struct setting *setting, const struct settings *settin
 	}
 }
 
+bool setting_differs(const struct setting *setting, const struct settings *one,
+		     const struct settings *other)
+{
+	char one_text[SETTING_TEXT_SIZE], other_text[SETTING_TEXT_SIZE];
+
+	setting_format(setting, one, one_text);
+	setting_format(setting, other, other_text);
+	return strcmp(one_text, other_text) != 0;
+}
+
+void setting_copy(const struct setting *setting, const struct settings *from, struct settings *to)
+{
+	memcpy((char *)to + setting->offset, (const char *)from + setting->offset, setting->size);
+}
+
 void choices_describe(const char *const *choices, char text[SETTING_EXPECTATION_SIZE])
 {
 	size_t len = 0;

@@ -13,6 +13,10 @@ bool setting_parse(const struct setting *setting, const char *text, struct setti
 void setting_format(const struct setting *setting, const struct settings *settings,
 		    char text[SETTING_TEXT_SIZE]);
 
+bool setting_differs(const struct setting *setting, const struct settings *one,
+		     const struct settings *other);
+void setting_copy(const struct setting *setting, const struct settings *from, struct settings *to);
+
 /* What is valid, such as "a whole number from 1 to 65535". */
 void setting_expectation(const struct setting *setting, char text[SETTING_EXPECTATION_SIZE]);
 

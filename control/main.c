@@ -4,6 +4,7 @@
 #include "conf/command_line.h"
 #include "conf/manual.h"
 #include "control/broker.h"
+#include "dataplane/base/assert.h"
 #include "dataplane/base/logging.h"
 #include "dataplane/base/version.h"
 
@@ -29,6 +30,30 @@ static int finish_printing(void)
 	return fail(&failure, EXIT_FAILURE);
 }
 
+static int check_config(struct settings_sources sources)
+{
+	struct settings settings;
+	struct ignored_keys ignored;
+	struct failure failure;
+	char *comments = NULL;
+	size_t len;
+
+	/* Held back, so that a bad file gives nothing but its one line. */
+	sources.ignored_lines = open_memstream(&comments, &len);
+	ASSERT(sources.ignored_lines);
+
+	int err = settings_load(&sources, &settings, &ignored, &failure);
+	fclose(sources.ignored_lines);
+	if (!err) {
+		if (*ignored.summary)
+			fprintf(stderr, "blitzar: %s\n", ignored.summary);
+		settings_print(&settings, stdout);
+		fputs(comments, stdout);
+	}
+	free(comments);
+	return err ? fail(&failure, EXIT_BAD_SETTINGS) : finish_printing();
+}
+
 int main(int argc, char **argv)
 {
 	struct command_line line;
@@ -52,15 +77,11 @@ int main(int argc, char **argv)
 		return finish_printing();
 	}
 
+	if (line.action == ACTION_CHECK_CONFIG)
+		return check_config(line.sources);
+
 	if (settings_load(&line.sources, &settings, &ignored, &failure))
 		return fail(&failure, EXIT_BAD_SETTINGS);
-	if (line.action == ACTION_CHECK_CONFIG) {
-		if (*ignored.summary)
-			fprintf(stderr, "blitzar: %s\n", ignored.summary);
-		settings_print(&settings, stdout);
-		return finish_printing();
-	}
-
 	if (broker_open(&settings, &broker, &failure))
 		return fail(&failure, EXIT_FAILURE);
 	if (*ignored.summary)

@@ -95,6 +95,18 @@ def test_a_file_is_read_and_its_unknown_keys_get_one_line(make_broker, tmp_path)
     broker.wait_for_log(r"2 unknown keys: polMode \(did you mean pollMode\?\), numIOThreads\n")
 
 
+def test_it_serves_on_pulsars_defaults(make_broker, raw, topic):
+    file = Path(__file__).parents[1] / "unit/conf/pulsar_defaults.conf"
+    broker = make_broker(bindAddress="127.0.0.1")
+    assert "is ignored: numIOThreads\n" in run(*broker.command("-c", file, "--check-config")).stdout
+
+    client = raw(broker.start("-c", file))
+    client.publish(client.producer(topic), [b"kept"])
+    assert len(client.backlog(topic)) == 1
+    broker.wait_for_log(r"ignored \d{3} unknown keys")
+    assert broker.log().count("ignored") == 1
+
+
 def test_check_config_prints_the_settings_and_touches_nothing(make_broker):
     broker = make_broker(pollMode="BUSY")
     lines = run(*broker.command("--check-config")).stdout.splitlines()

@@ -22,7 +22,7 @@ static int load_bytes(const char *bytes, size_t len, const char *override)
 	assert_int_equal(write(fd, bytes, len), len);
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 
-	struct settings_sources sources = { path, &override, override ? 1 : 0 };
+	struct settings_sources sources = { path, &override, override ? 1 : 0, NULL };
 	int err = settings_load(&sources, &settings, &ignored, &failure);
 	close(fd);
 	return err;
@@ -127,6 +127,13 @@ static void bad_files_are_refused_with_the_cause(void **state)
 		{ "dpdkDevice=x\ndpdkAddress=10.0.0.255/24", "broadcast" },
 		{ "dpdkDevice=x\ndpdkAddress=10.0.0.2/24\ndpdkGateway=10.0.1.1", "subnet" },
 		{ "authenticationEnabled=TRUE", ":1: authenticationEnabled is set" },
+		{ "\nauthenticationEnable=true",
+		  ":2: unknown setting authenticationEnable; did you mean authenticationEnabled?" },
+		{ "broker_service_port_tls=6651", "did you mean brokerServicePortTls?" },
+		{ "brokerInterceptors=audit", "plug-ins is not supported" },
+		{ "subscriptionTypesEnabled=Shared,,Failover", "or several with commas between" },
+		{ "subscriptionTypesEnabled=Shared Failover", "subscriptionTypesEnabled must be" },
+		{ "backlogQuotaDefaultLimitGB=0.5", "not '0.5'" },
 		{ "brokerServicePortTls=6651", "TLS is not supported" },
 		{ "metadataStoreUrl=zk:a:2181", "metadataStoreUrl is set" },
 		{ "defaultRetentionSizeInMB=-2", "from -1 to 2147483647" },
@@ -224,11 +231,13 @@ static void printed_settings_load_to_the_same(void **state)
 	assert_int_equal(load("dataDirectory=\\ a\\\\b\\u00e9\\ \nshardCpus=0-2\npollMode=BUSY\n"
 			      "dpdkDevice=a,b=c\ndpdkAddress=10.0.0.2/24\ndpdkGateway=10.0.0.1\n"
 			      "advertisedListeners=in : pulsar://[::1]:1 , out:pulsar://a.b:2\n"
+			      "subscriptionTypesEnabled=key_shared , Shared\n"
 			      "internalListenerName=out\nbacklogQuotaDefaultLimitBytes=5000000000"),
 			 0);
 	assert_string_equal(settings.data_directory, " a\\b\xc3\xa9 ");
 	assert_int_equal(settings.dpdk_address.address, 0x0a000002);
 	assert_int_equal(settings.quota_bytes, 5000000000);
+	assert_int_equal(settings.subscription_types, 1 << 1 | 1 << 3);
 	assert_string_equal(listener_list_find(&settings.advertised_listeners, "in")->url,
 			    "pulsar://[::1]:1");
 	assert_string_equal(settings.advertised_listeners.listeners[1].name, "out");
@@ -299,6 +308,73 @@ static void the_shipped_file_has_every_setting_at_its_default(void **state)
 	assert_int_equal(count, setting_count);
 }
 
+static void pulsars_defaults_load_and_are_ours_but_for_two(void **state)
+{
+	struct settings_sources sources = { .file = "tests/unit/conf/pulsar_defaults.conf" };
+	struct settings pulsars;
+	char *lines;
+	size_t len;
+
+	(void)state;
+	sources.ignored_lines = open_memstream(&lines, &len);
+	if (settings_load(&sources, &pulsars, &ignored, &failure))
+		fail_msg("%s", failure.text);
+	fclose(sources.ignored_lines);
+	assert_contains(ignored.summary, "and more, which --check-config lists");
+	assert_contains(lines, " is ignored: numIOThreads\n");
+	if (strstr(lines, "did you mean"))
+		fail_msg("one of Pulsar's keys is taken for a slip: %.200s",
+			 strstr(lines, "did you mean") - 60);
+	free(lines);
+
+	assert_int_equal(load("bindAddress=0.0.0.0\ndefaultNumberOfNamespaceBundles=4"), 0);
+	for (size_t i = 0; i < setting_count; i++)
+		if (setting_differs(&setting_table[i], &pulsars, &settings))
+			fail_msg("%s has another default than Pulsar's", setting_table[i].key);
+}
+
+static void only_live_settings_take_a_valid_override(void **state)
+{
+	static const char *const refused[][3] = {
+		{ "webServicePort", "1", "only with a restart" },
+		{ "authenticationEnabled", "true", "authenticationEnabled is not supported" },
+		{ "maxProducerPerTopic", "1", "did you mean maxProducersPerTopic?" },
+		{ "numIOThreads", "1", "unknown setting numIOThreads" },
+		{ "maxProducersPerTopic", "", "must be a whole number" },
+		{ "maxProducersPerTopic", "-1", "not '-1'" },
+	};
+
+	(void)state;
+	assert_int_equal(load(""), 0);
+	for (size_t i = 0; i < ARRAY_LEN(refused); i++) {
+		assert_null(settings_override(&settings, refused[i][0], refused[i][1], &failure));
+		assert_contains(failure.text, refused[i][2]);
+	}
+	assert_non_null(settings_override(&settings, "maxProducersPerTopic", "7", &failure));
+	assert_int_equal(settings.max_producers_per_topic, 7);
+}
+
+/* A field of another width than its type's would be parsed over its neighbour. */
+static void every_field_has_its_types_size(void **state)
+{
+	static const size_t sizes[] = {
+		[SETTING_BOOLEAN] = sizeof(bool),
+		[SETTING_NUMBER] = sizeof(uint32_t),
+		[SETTING_WIDE_NUMBER] = sizeof(int64_t),
+		[SETTING_CHOICE] = sizeof(uint32_t),
+		[SETTING_CHOICE_SET] = sizeof(uint32_t),
+		[SETTING_TEXT... SETTING_IP_ADDRESS] = SETTING_TEXT_SIZE,
+		[SETTING_IPV4_ADDRESS... SETTING_IPV4_PREFIX] = sizeof(struct ipv4_setting),
+		[SETTING_CPU_LIST] = sizeof(struct cpu_list),
+		[SETTING_LISTENERS] = sizeof(struct listener_list),
+	};
+
+	(void)state;
+	for (size_t i = 0; i < setting_count; i++)
+		if (setting_table[i].size != sizes[setting_table[i].type])
+			fail_msg("%s", setting_table[i].key);
+}
+
 static void the_manual_has_the_tables_rows(void **state)
 {
 	char *manual = NULL, *tables;
@@ -356,6 +432,9 @@ int main(void)
 		cmocka_unit_test(printed_settings_load_to_the_same),
 		cmocka_unit_test(arbitrary_bytes_are_loaded_or_refused),
 		cmocka_unit_test(the_shipped_file_has_every_setting_at_its_default),
+		cmocka_unit_test(pulsars_defaults_load_and_are_ours_but_for_two),
+		cmocka_unit_test(only_live_settings_take_a_valid_override),
+		cmocka_unit_test(every_field_has_its_types_size),
 		cmocka_unit_test(the_manual_has_the_tables_rows),
 		cmocka_unit_test(arguments_are_parsed_or_refused_by_name),
 	};
