@@ -17,13 +17,14 @@
 #define RESERVED_FILES (256 + 2 * HTTP_MAX_CONNECTIONS)
 #define RESERVED_FILES_PER_SHARD 80
 
-static sigset_t stop_signals(void)
+static sigset_t watched_signals(void)
 {
 	sigset_t signals;
 
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
 	return signals;
 }
 
@@ -35,7 +36,7 @@ static void log_libevent(int severity, const char *text)
 
 void process_prepare(void)
 {
-	sigset_t signals = stop_signals();
+	sigset_t signals = watched_signals();
 	struct rlimit files;
 
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
@@ -66,13 +67,17 @@ static void read_signal(evutil_socket_t fd, short what, void *context)
 	struct signalfd_siginfo info;
 
 	(void)what;
-	if (read(fd, &info, sizeof(info)) == sizeof(info))
+	if (read(fd, &info, sizeof(info)) != sizeof(info))
+		return;
+	if (info.ssi_signo == SIGHUP)
+		stop->asks_for_reload = true;
+	else
 		stop->number = (int)info.ssi_signo;
 }
 
 int stop_signal_watch(struct stop_signal *stop, struct control_loop *loop, struct failure *failure)
 {
-	sigset_t signals = stop_signals();
+	sigset_t signals = watched_signals();
 	int fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 
 	if (fd < 0)

@@ -12,6 +12,7 @@ uint32_t process_connections_per_shard(unsigned shard_count);
 struct stop_signal {
 	int number; /* 0 until SIGTERM or SIGINT has arrived, however long before the watch began.
 		     */
+	bool asks_for_reload; /* SIGHUP has arrived instead. The reader clears it. */
 	struct event *event;
 };
 

@@ -1,0 +1,96 @@
+/* Pulsar's dynamic configuration, and a reload that tells its caller what came of it. */
+#include "control/api/routes.h"
+
+#include "conf/setting_value.h"
+#include "control/configuration/live_settings.h"
+
+#define CONFIGURATION "admin/v2/brokers/configuration"
+
+static void list_live_keys(struct call *call)
+{
+	json_t *keys = json_array();
+
+	for (size_t i = 0; i < setting_count; i++)
+		if (setting_table[i].reach != REACH_RESTART)
+			json_array_append_new(keys, json_string(setting_table[i].key));
+	call_reply_json(call, keys);
+}
+
+static void list_overrides(struct call *call)
+{
+	call_reply_json(call, json_incref(live_settings_overrides(call->api->live_settings)));
+}
+
+/* A memif's arguments may hold one, and the web port is open to every client. */
+static void hide_secret(char *device)
+{
+	char *at = strstr(device, "secret=");
+
+	for (at = at ? at + strlen("secret=") : NULL; at && *at && *at != ','; at++)
+		*at = '*';
+}
+
+static void list_values_in_force(struct call *call)
+{
+	json_t *values = json_object();
+	char value[SETTING_TEXT_SIZE];
+
+	for (size_t i = 0; i < setting_count; i++) {
+		setting_format(&setting_table[i], call_settings(call), value);
+		if (setting_table[i].offset == offsetof(struct settings, dpdk_device))
+			hide_secret(value);
+		/* A path need not be UTF-8. */
+		name_force_text(value);
+		json_object_set_new(values, setting_table[i].key, json_string(value));
+	}
+	call_reply_json(call, values);
+}
+
+static bool check_change(struct call *call, const struct change_result *result)
+{
+	static const int statuses[] = {
+		[CHANGE_REFUSED] = HTTP_PRECONDITION_FAILED,
+		[CHANGE_NOT_TAKEN] = HTTP_SERVUNAVAIL,
+		[CHANGE_FAILED] = HTTP_INTERNAL,
+	};
+
+	return result->status == CHANGE_MADE ||
+	       call_refuse(call, statuses[result->status], "%s", result->reason);
+}
+
+static void reply_overridden(void *call, const struct change_result *result)
+{
+	if (check_change(call, result))
+		call_reply_no_content(call);
+}
+
+/* Without a second argument, it removes the override. */
+static void override(struct call *call)
+{
+	live_settings_override(call->api->live_settings, call->argument, call->second_argument,
+			       reply_overridden, call);
+}
+
+static void reply_reloaded(void *call, const struct change_result *result)
+{
+	if (check_change(call, result))
+		call_reply_json(call,
+				json_pack("{sOsOsO}", "changed", result->changed, "needRestart",
+					  result->need_restart, "overridden", result->overridden));
+}
+
+static void reload(struct call *call)
+{
+	if (call_needs_control_socket(call))
+		live_settings_reload(call->api->live_settings, reply_reloaded, call);
+}
+
+const struct route configuration_routes[] = {
+	{ EVHTTP_REQ_GET, CONFIGURATION, list_live_keys },
+	{ EVHTTP_REQ_GET, CONFIGURATION "/values", list_overrides },
+	{ EVHTTP_REQ_GET, CONFIGURATION "/runtime", list_values_in_force },
+	{ EVHTTP_REQ_POST, CONFIGURATION "/{argument}/{second_argument}", override },
+	{ EVHTTP_REQ_DELETE, CONFIGURATION "/{argument}", override },
+	{ EVHTTP_REQ_POST, "blitzar/v1/configuration/reload", reload },
+	{ 0 },
+};
