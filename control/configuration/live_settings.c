@@ -160,16 +160,21 @@ static int combine(struct proposal *proposal)
 	return overrides_apply(proposal->overrides, &proposal->effective, &proposal->failure);
 }
 
-/* A pipe has been read already, and its emptiness would reset every setting to its default. */
+/*
+ * A pipe that has been read, or a file that is being rewritten, would reset every setting, and the
+ * default retention keeps nothing.
+ */
 static int check_rereadable(const char *file, struct failure *failure)
 {
 	struct stat status;
 
 	if (!file)
 		return failure_set(failure, -EINVAL, "the broker was started without a file");
-	if (stat(file, &status) == 0 && !S_ISREG(status.st_mode))
+	if (stat(file, &status) != 0)
+		return failure_set(failure, -errno, "cannot open %s: %m", file);
+	if (!S_ISREG(status.st_mode))
 		return failure_set(failure, -EINVAL, "%s is not a regular file", file);
-	return 0;
+	return status.st_size ? 0 : failure_set(failure, -EINVAL, "%s is empty", file);
 }
 
 static void read_sources(void *context, struct cds_list_head *jobs)
