@@ -43,7 +43,7 @@ struct live_settings;
  * Applies the stored overrides, so it comes before the control plane opens. It runs the loop.
  * Returns 0, or -errno with the cause in `failure`.
  */
-int live_settings_open(const struct live_settings_config *config, struct live_settings **live,
+int live_settings_open(const struct live_settings_config *config, struct live_settings **opened,
 		       struct failure *failure);
 
 /* Once the shards are running, and before any change. */

@@ -7,7 +7,7 @@
 struct diagnostics;
 
 /* `port` may be NULL. Returns 0, or -errno with the cause in `failure`. */
-int diagnostics_open(struct control_loop *loop, struct port *port, struct diagnostics **diagnostics,
+int diagnostics_open(struct control_loop *loop, struct port *port, struct diagnostics **opened,
 		     struct failure *failure);
 
 /* No call is open and no shard is running. The port is still open. */
