@@ -30,10 +30,10 @@ enum setting_reach {
 struct setting {
 	const char *key;
 	enum setting_type type;
+	enum setting_reach reach;
 	size_t offset, size;       /* In struct settings. */
 	const char *default_value; /* NULL: unset */
 	const char *help;
-	enum setting_reach reach;
 	const char *heading; /* Set on the first of each group. */
 	int64_t min, max;
 	const char *const *choices; /* Ends with NULL. */
