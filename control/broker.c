@@ -5,7 +5,9 @@
 #include "control/api/api.h"
 #include "control/api/http_server.h"
 #include "control/api/sockets.h"
+#include "control/configuration/live_settings.h"
 #include "control/control_plane.h"
+#include "control/diagnostics/diagnostics.h"
 #include "control/metadata/embedded.h"
 #include "control/process.h"
 #include "control/shard_threads.h"
@@ -19,7 +21,8 @@ _Static_assert(PLACEMENT_MAX_SHARDS <= MAX_SHARDS, "every shard needs a mail nod
 
 /* What is not open is NULL. */
 struct broker {
-	const struct settings *settings;
+	struct settings *settings;
+	const struct settings_sources *sources;
 	struct addresses addresses;
 	struct placement placement;
 	struct mail_network *mail;
@@ -31,6 +34,8 @@ struct broker {
 	struct control_socket *control_socket;
 	struct port *port;
 	struct metadata_store *metadata;
+	struct live_settings *live_settings;
+	struct diagnostics *diagnostics;
 	struct control_plane *plane;
 	struct shard_threads *shards;
 	struct api api;
@@ -160,6 +165,23 @@ static int open_port(struct broker *broker, struct failure *failure)
 	return blame("dpdkDevice", err, failure);
 }
 
+static int open_diagnostics(struct broker *broker, struct failure *failure)
+{
+	return diagnostics_open(broker->loop, broker->port, &broker->diagnostics, failure);
+}
+
+static int open_metadata(struct broker *broker, struct failure *failure)
+{
+	int err = metadata_open_embedded(broker->loop, storage_catalogue(broker->storage),
+					 &broker->metadata, failure);
+	if (err)
+		return err;
+
+	struct live_settings_config config = { broker->settings, broker->sources, broker->loop,
+					       broker->metadata };
+	return live_settings_open(&config, &broker->live_settings, failure);
+}
+
 static int drop_logs(void *storage, uint64_t first_ledger_id, uint64_t count,
 		     struct failure *failure)
 {
@@ -168,11 +190,6 @@ static int drop_logs(void *storage, uint64_t first_ledger_id, uint64_t count,
 
 static int open_control_plane(struct broker *broker, struct failure *failure)
 {
-	int err = metadata_open_embedded(broker->loop, storage_catalogue(broker->storage),
-					 &broker->metadata, failure);
-	if (err)
-		return err;
-
 	struct control_plane_config config = { broker->settings, broker->loop, broker->metadata,
 					       drop_logs, broker->storage };
 	return blame("dataDirectory", control_plane_open(&config, &broker->plane, failure),
@@ -203,20 +220,23 @@ static int start_logging(struct broker *broker, struct failure *failure)
 	return err ? failure_set(failure, err, "cannot start logging: %s", strerror(-err)) : 0;
 }
 
-int broker_open(const struct settings *settings, struct broker **broker, struct failure *failure)
+int broker_open(struct settings *settings, const struct settings_sources *sources,
+		struct broker **broker, struct failure *failure)
 {
 	/*
 	 * A taken port should not cost a recovery. The data directory's lock comes before the
 	 * socket and the device, which its holder could be using.
 	 */
 	static int (*const steps[])(struct broker *, struct failure *) = {
-		place_threads,       open_loop, check_shard_ports,  claim_ports,    open_storage,
-		open_control_socket, open_port, open_control_plane, prepare_shards, start_logging,
+		place_threads, open_loop,           check_shard_ports, claim_ports,
+		open_storage,  open_control_socket, open_port,         open_diagnostics,
+		open_metadata, open_control_plane,  prepare_shards,    start_logging,
 	};
 	struct broker *opened = HEAP_NEW(struct broker);
 	int err = 0;
 
 	opened->settings = settings;
+	opened->sources = sources;
 	addresses_derive(settings, &opened->addresses);
 	process_prepare();
 	for (size_t i = 0; !err && i < ARRAY_LEN(steps); i++)
@@ -273,7 +293,8 @@ static void drain(struct broker *broker)
 	order_all_shards(broker, MAIL_DRAIN);
 
 	/* A deletion that is under way needs answers, which a stopped shard no longer gives. */
-	while (broker->api.open_calls || !control_plane_is_idle(broker->plane))
+	while (broker->api.open_calls || !live_settings_are_idle(broker->live_settings) ||
+	       !control_plane_is_idle(broker->plane))
 		control_loop_step(broker->loop);
 	order_all_shards(broker, MAIL_STOP);
 }
@@ -284,17 +305,24 @@ void broker_run(struct broker *broker)
 		.plane = broker->plane,
 		.storage = broker->storage,
 		.addresses = &broker->addresses,
+		.live_settings = broker->live_settings,
+		.diagnostics = broker->diagnostics,
 		.prefers_bypass = broker->port && !port_is_process_local(broker->port),
 	};
 	storage_release_warnings(broker->storage);
 	shard_threads_run(broker->shards);
 	control_plane_start(broker->plane);
+	live_settings_start(broker->live_settings, broker->plane);
 	http_server_start(broker->web_server, api_handle_request, &broker->api);
 	http_server_start(broker->control_server, api_handle_request, &broker->api);
 	log_start(broker);
 
-	while (!broker->stop.number)
+	while (!broker->stop.number) {
+		if (broker->stop.asks_for_reload)
+			live_settings_reload(broker->live_settings, NULL, NULL);
+		broker->stop.asks_for_reload = false;
 		control_loop_step(broker->loop);
+	}
 	drain(broker);
 	LOG_INFO("stopped");
 }
@@ -305,6 +333,10 @@ void broker_close(struct broker *broker)
 		shard_threads_join(broker->shards);
 	if (broker->plane)
 		control_plane_close(broker->plane);
+	if (broker->live_settings)
+		live_settings_close(broker->live_settings);
+	if (broker->diagnostics)
+		diagnostics_close(broker->diagnostics);
 	if (broker->metadata)
 		broker->metadata->ops->close(broker->metadata);
 	if (broker->port)

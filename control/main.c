@@ -82,7 +82,7 @@ int main(int argc, char **argv)
 
 	if (settings_load(&line.sources, &settings, &ignored, &failure))
 		return fail(&failure, EXIT_BAD_SETTINGS);
-	if (broker_open(&settings, &broker, &failure))
+	if (broker_open(&settings, &line.sources, &broker, &failure))
 		return fail(&failure, EXIT_FAILURE);
 	if (*ignored.summary)
 		LOG_WARN("%s", ignored.summary);

@@ -40,9 +40,9 @@ static const struct route basic_routes[] = {
 
 /* The first match wins. The policies come last, as their patterns end in any word. */
 static const struct route *const route_tables[] = {
-	basic_routes,      lookup_routes,  stats_routes, monitoring_routes,  subscription_routes,
-	message_routes,    backlog_routes, index_routes, termination_routes, schema_routes,
-	compaction_routes, bundle_routes,  policy_routes
+	basic_routes,       configuration_routes, diagnostic_routes, lookup_routes,  stats_routes,
+	monitoring_routes,  subscription_routes,  message_routes,    backlog_routes, index_routes,
+	termination_routes, schema_routes,        compaction_routes, bundle_routes,  policy_routes
 };
 
 const struct route *route_table_at(size_t index)

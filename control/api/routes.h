@@ -24,6 +24,9 @@ extern const struct route stats_routes[], monitoring_routes[];
 /* In the order in which they are tried. NULL after the last. */
 const struct route *route_table_at(size_t index);
 
+/* In control/configuration and control/diagnostics. */
+extern const struct route configuration_routes[], diagnostic_routes[];
+
 /* broker_routes.c */
 route_fn route_health, route_version, route_list_clusters, route_counters;
 

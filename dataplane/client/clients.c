@@ -7,6 +7,7 @@
 #include "dataplane/client/consuming.h"
 #include "dataplane/client/discovery.h"
 #include "dataplane/client/handle.h"
+#include "dataplane/client/inspection.h"
 #include "dataplane/client/intake.h"
 #include "dataplane/client/liveness.h"
 #include "dataplane/client/producing.h"
@@ -120,6 +121,9 @@ void clients_receive(struct clients *clients, unsigned from, const struct mail *
 	case MAIL_RELAY_ANSWER:
 	case MAIL_RELAY_PUSH:
 		relaying_receive(clients, mail);
+		break;
+	case MAIL_INSPECT_CONNECTIONS:
+		inspection_answer(clients, from, mail->head);
 		break;
 	default:
 		UNREACHABLE();
