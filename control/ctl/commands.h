@@ -63,8 +63,8 @@ struct command {
 };
 
 #define COMMAND(name_, operand_, help_) \
-	.name = name_, .operand = OPERAND_##operand_, .help = (help_)
-#define REQUEST(method_, path_) .method = #method_, .path = path_
+	.name = (name_), .operand = OPERAND_##operand_, .help = (help_)
+#define REQUEST(method_, path_) .method = #method_, .path = (path_)
 
 #define ADMIN "/admin/v2/"
 #define BLITZAR "/blitzar/v1/"
@@ -92,7 +92,7 @@ bool command_find(const struct group *group, const char *name, struct command *c
 const struct argument *command_argument(const struct command *command, enum option_id option);
 
 #define FOR_EACH_ARGUMENT(argument, command)                                          \
-	for (const struct argument *argument = (command)->arguments;                  \
+	for (const struct argument *(argument) = (command)->arguments;                \
 	     (argument) < (command)->arguments + MAX_ARGUMENTS && (argument)->option; \
 	     (argument)++)
 

@@ -175,8 +175,8 @@ static inline bool option_repeats(enum option_id id)
 }
 
 /* Steps through a text of words that spaces separate. */
-#define FOR_EACH_WORD(word, len, text)                                     \
-	for (const char *word = (text); ((len) = (int)strcspn(word, " ")); \
+#define FOR_EACH_WORD(word, len, text)                                       \
+	for (const char *(word) = (text); ((len) = (int)strcspn(word, " ")); \
 	     (word) += (len) + ((word)[len] == ' '))
 
 struct option_name {

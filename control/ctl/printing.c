@@ -62,7 +62,7 @@ void print_escaped(const void *bytes, size_t left, FILE *file)
 	size_t len;
 
 	for (const uint8_t *at = bytes; left; at += len ?: 1, left -= len ?: 1) {
-		const char *named = memchr(special, *at, strlen(special));
+		const char *named = *at ? strchr(special, *at) : NULL;
 
 		len = printable_len(at, left);
 		if (named)

@@ -116,6 +116,17 @@ def test_both_carry_on_through_unloads(broker, topic, tmp_path, subscription):
     assert len(set(shown) if subscription else shown) == 6
 
 
+@pytest.mark.parametrize("scheme", ["", "non-"])
+def test_by_default_the_next_message_is_shown(broker, topic, scheme):
+    topic = scheme + topic
+    ctl(broker, f"produce {topic} -m old")
+    consumer = spawn(*command(broker, f"consume {topic}"), stdout=subprocess.PIPE, text=True)
+    send = f"produce {topic} -m new"
+    wait_until(lambda: ctl(broker, send) and consumer.poll() is not None, "a message")
+    assert (consumer.communicate()[0], consumer.returncode) == ("new\n", 0)
+    assert ctl(broker, f"topics subscriptions {topic}").stdout == ""
+
+
 def test_refusals_name_their_cause(broker, raw, topic, tmp_path):
     client, large = raw(broker), tmp_path / "large"
     large.write_bytes(bytes(6 * 2**20))
@@ -129,6 +140,7 @@ def test_refusals_name_their_cause(broker, raw, topic, tmp_path):
         (f"consume {topic}chunked -p Earliest -n 2", 7, "plain\n", "is a chunk"),
         (f"consume {topic} -s taken", 5, "", "different type"),
         (f"produce {topic} -m a -f {large}", 6, "", "after 1 receipts: a message is larger"),
+        (f"consume {topic} --timeout 1", 4, "", "0 of 1 messages came before the timeout"),
         ("produce no/such/topic -m a", 4, "", "no/such"),
         (f"produce {topic} -m a --service-url {broker.http_url}", 2, "", "pulsar://"),
     ]:
