@@ -8,7 +8,6 @@
 #include "dataplane/client/discovery.h"
 #include "dataplane/client/output.h"
 
-#define REPLICATOR_PREFIX "pulsar.repl"
 #define SCHEMA_TYPE_NONE 0
 #define SCHEMA_TYPE_AUTO_CONSUME 21
 #define CLOSED_EARLY_TEXT "it was closed while it was being created"
@@ -46,12 +45,9 @@ enum server_error handle_take_subscription_name(char name[HANDLE_NAME_SIZE],
 
 	if (error != SERVER_OK)
 		return error;
-	if (!name[strspn(name, " ")] ||
-	    strncmp(name, REPLICATOR_PREFIX, strlen(REPLICATOR_PREFIX)) == 0)
-		return failure_set(
-			failure, SERVER_NOT_ALLOWED,
-			"a subscription name may not be blank or start with " REPLICATOR_PREFIX);
-	return SERVER_OK;
+
+	const char *fault = subscription_name_fault(name);
+	return fault ? failure_set(failure, SERVER_NOT_ALLOWED, "%s", fault) : SERVER_OK;
 }
 
 static void output_opened(const struct handle *handle, uint64_t request_id)
