@@ -231,8 +231,7 @@ static void serve(struct space *space)
 	while ((change = first_change(space)) && (err = begin(change, &failure))) {
 		change->done(change->context, err, failure.text);
 		space->ownership->change_count--;
-		list_leave(&change->in_space);
-		free(change);
+		free(LIST_POP(&space->changes, struct change, in_space));
 	}
 }
 

@@ -70,7 +70,7 @@ struct bundle_change {
  * store. Nothing has then changed.
  */
 void ownership_change(struct ownership *ownership, const char *namespace,
-		      const struct bundle_change *change, completion_fn *done, void *context);
+		      const struct bundle_change *request, completion_fn *done, void *context);
 
 /* Changes that have not begun fail from now on, except removals. */
 void ownership_drain(struct ownership *ownership);
