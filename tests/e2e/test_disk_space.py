@@ -16,19 +16,8 @@ BULK = random.Random(5).randbytes(64 * 1024)
 BULK_PER_MB = MB // len(BULK)
 
 
-def segment_bytes(broker):
-    """What `du` would say of the segments."""
-    total = 0
-    for path in (broker.data_directory / "segments").iterdir():
-        try:
-            total += path.stat().st_blocks * 512
-        except FileNotFoundError:
-            continue
-    return total
-
-
 def wait_for_shrinking(broker, below):
-    wait_until(lambda: segment_bytes(broker) < below, f"the segments to take under {below} bytes")
+    wait_until(lambda: broker.segment_bytes() < below, f"the segments to take under {below} bytes")
 
 
 def interleave(client, busy, idle, megabytes):
@@ -48,7 +37,7 @@ def test_an_idle_backlog_does_not_pin_another_topics_data(start_broker, raw, top
     consumer = client.subscribe(topic)
     client.subscribe(idle, "holder")
     last, kept = interleave(client, topic, idle, 12)
-    assert segment_bytes(broker) > 12 * MB
+    assert broker.segment_bytes() > 12 * MB
 
     client.ack(consumer, [last], cumulative=True)
     # The shard keeps one file ready.
@@ -73,7 +62,7 @@ def test_space_comes_back_after_a_restart_with_no_client(start_broker, raw, topi
         ids = client.publish(client.producer(name), [BULK] * 2 * BULK_PER_MB + [b"unread"])
         client.ack(consumer, [ids[-2]], cumulative=True)
     getattr(broker, ending)()
-    assert segment_bytes(broker) > 8 * MB
+    assert broker.segment_bytes() > 8 * MB
 
     broker.restart(2, **QUICK)
     # What is kept of an extent is first judged by its share of the entries.

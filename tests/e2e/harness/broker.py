@@ -245,6 +245,16 @@ class Broker:
         assert reply.status == 200, reply.text
         return reply.json()
 
+    def segment_bytes(self):
+        """What `du` would say of the segments."""
+        total = 0
+        for path in (self.data_directory / "segments").iterdir():
+            try:
+                total += path.stat().st_blocks * 512
+            except FileNotFoundError:
+                continue
+        return total
+
     def counters(self):
         """{name: value}, summed over the shards."""
         return self._counters()["total"]
