@@ -7,7 +7,7 @@
 #include "dataplane/base/idmap.h"
 #include "dataplane/base/pool.h"
 
-#define SPARSE_PAGE_VALUES 32
+#define SPARSE_PAGE_VALUES 128
 
 struct sparse_page {
 	uint64_t number;

@@ -26,7 +26,8 @@ struct consumer *consumer_create(struct topics *topics, const struct open_consum
 	consumer->priority = request->priority;
 	consumer->reads_compacted = request->reads_compacted;
 	consumer->is_libpulsar_or_go = request->is_libpulsar_or_go;
-	consumer->line = (struct line){ .fresh = FIFO_OF(uint64_t), .scan_position = NO_ENTRY };
+	consumer->line =
+		(struct line){ .fresh = FIFO_OF(struct parked_entry), .scan_position = NO_ENTRY };
 	memcpy(consumer->name, request->name, name_size);
 	CDS_INIT_LIST_HEAD(&consumer->in_queue);
 	return consumer;

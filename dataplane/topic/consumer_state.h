@@ -28,6 +28,11 @@ struct outlet {
 	struct cds_list_head waiting_consumers;
 };
 
+struct parked_entry {
+	uint64_t id;
+	uint16_t hash;
+};
+
 /* The entries that only one consumer may have, and that it had no room for. */
 struct line {
 	/* Ids in order that nothing else names, so that only a stray acknowledgment can outdate

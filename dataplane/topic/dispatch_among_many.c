@@ -44,6 +44,7 @@ static bool still_waits(const struct turn *turn, uint64_t entry_id)
 	       !range_set_contains(turn->subscription->acked, entry_id);
 }
 
+/* `facts` may be NULL for what is no chunk. */
 static void hand_over(struct consumer *consumer, uint64_t entry_id, const struct log_entry *entry,
 		      const struct entry_facts *facts, uint16_t hash)
 {
@@ -54,7 +55,7 @@ static void hand_over(struct consumer *consumer, uint64_t entry_id, const struct
 	if (UNLIKELY(!messages))
 		return;
 	held_add(consumer, entry_id, hash, messages);
-	if (UNLIKELY(facts->chunked))
+	if (UNLIKELY(facts && facts->chunked))
 		chunks_note_delivery(subscription->sharing, facts, entry_id);
 }
 
@@ -95,7 +96,7 @@ static inline __attribute__((always_inline)) bool offer(struct turn *turn, uint6
 	} else {
 		owner->line.has_chunks =
 			facts.chunked || (owner->line.has_chunks && !line_is_empty(&owner->line));
-		line_park(owner, entry_id,
+		line_park(owner, (struct parked_entry){ entry_id, hash },
 			  source != FROM_SCAN                                        ? PARK_ANYWHERE
 			  : entry_id >= turn->sharing->scanned_end && !facts.chunked ? PARK_FRESH
 										     : PARK_LAST);
@@ -187,21 +188,21 @@ static uint64_t next_unacked(const struct turn *turn, uint64_t from)
 	return range_set_next_absent(turn->subscription->acked, MAX(from, turn->log->first_entry));
 }
 
-static uint64_t fresh_at(const struct line *line, uint32_t index)
-{
-	return *(const uint64_t *)fifo_at(&line->fresh, index);
-}
-
 /* Under load most entries come this way, and each has left the processor's cache since the scan. */
 static bool step_in_fresh(struct turn *turn, struct line *line)
 {
-	uint64_t entry_id = fresh_at(line, 0);
-	bool is_sure = entry_id >= MAX(turn->sharing->stray_acks_end, turn->log->first_entry);
+	struct parked_entry parked = line_fresh_at(line, 0);
+	bool is_sure = parked.id >= MAX(turn->sharing->stray_acks_end, turn->log->first_entry);
+	struct log_entry entry;
 
 	if (line->fresh.count > PREFETCH_ENTRIES)
-		log_prefetch(turn->log, fresh_at(line, PREFETCH_ENTRIES));
-	if ((is_sure || still_waits(turn, entry_id)) && !offer(turn, entry_id, FROM_LINE))
-		return false;
+		log_prefetch(turn->log, line_fresh_at(line, PREFETCH_ENTRIES).id);
+	if (is_sure || still_waits(turn, parked.id)) {
+		if (!delivery_can_read(turn->subscription, log_peek(turn->log, parked.id, &entry)))
+			return false;
+		turn->work += entry.len;
+		hand_over(turn->taker, parked.id, &entry, NULL, parked.hash);
+	}
 	fifo_pop(&line->fresh);
 	return true;
 }
@@ -209,7 +210,7 @@ static bool step_in_fresh(struct turn *turn, struct line *line)
 static bool step_in_line(struct turn *turn, struct line *line)
 {
 	if (line->fresh.count &&
-	    !(line->entries.count && line->entries.items->id < fresh_at(line, 0)))
+	    !(line->entries.count && line->entries.items->id < line_fresh_at(line, 0).id))
 		return step_in_fresh(turn, line);
 	if (line->entries.count) {
 		uint64_t entry_id = line->entries.items->id;

@@ -20,7 +20,7 @@ uint64_t line_forget(struct line *line)
 	uint64_t first = forget_queue(&line->entries);
 
 	if (line->fresh.count)
-		first = MIN(first, *(const uint64_t *)fifo_at(&line->fresh, 0));
+		first = MIN(first, line_fresh_at(line, 0).id);
 	fifo_clear(&line->fresh);
 	first = MIN(first, line->scan_position);
 	line->scan_position = NO_ENTRY;
@@ -36,27 +36,27 @@ void line_rescan(struct consumer *consumer, uint64_t from)
 	room_requeue(consumer);
 }
 
-void line_park(struct consumer *consumer, uint64_t entry_id, enum parking parking)
+void line_park(struct consumer *consumer, struct parked_entry entry, enum parking parking)
 {
 	struct topics *topics = consumer->attachment.topics;
 	struct line *line = &consumer->line;
 	bool was_empty = line_is_empty(line);
 
-	if (entry_id >= line->scan_position)
+	if (entry.id >= line->scan_position)
 		return;
 	if (line->fresh.count + line->entries.count <
 	    topics->config.max_parked_entries /
 		    MAX(consumer->subscription->consumer_count, FEWEST_SHARES)) {
 		if (parking == PARK_FRESH)
-			*(uint64_t *)fifo_push(&line->fresh) = entry_id;
+			*(struct parked_entry *)fifo_push(&line->fresh) = entry;
 		else
-			id_queue_push(&line->entries, 0, entry_id);
+			id_queue_push(&line->entries, 0, entry.id);
 		topics->counters.entries_parked++;
 	} else if (parking != PARK_ANYWHERE) {
-		line->scan_position = entry_id;
+		line->scan_position = entry.id;
 		topics->counters.dispatch_rescans++;
 	} else {
-		line_rescan(consumer, entry_id);
+		line_rescan(consumer, entry.id);
 	}
 	if (was_empty)
 		room_requeue(consumer);

@@ -9,7 +9,12 @@ enum parking {
 	PARK_FRESH, /* Besides, it is no chunk, and the scan meets it for the first time. */
 };
 
-void line_park(struct consumer *consumer, uint64_t entry_id, enum parking parking);
+void line_park(struct consumer *consumer, struct parked_entry entry, enum parking parking);
+
+static inline struct parked_entry line_fresh_at(const struct line *line, uint32_t index)
+{
+	return *(const struct parked_entry *)fifo_at(&line->fresh, index);
+}
 
 /* Has the consumer search the log for its entries, from this one on at the latest. */
 void line_rescan(struct consumer *consumer, uint64_t from);

@@ -13,7 +13,7 @@
 #include "dataplane/topic/producer.h"
 #include "dataplane/topic/room.h"
 
-#define IDLE_UNACKED_PAGES 4096
+#define IDLE_UNACKED_PAGES 1024
 
 struct topics *topics_create(const struct topic_config *config, unsigned shard,
 			     struct mailbox *mailbox, struct log_store *store)
