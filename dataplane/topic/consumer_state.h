@@ -35,8 +35,7 @@ struct parked_entry {
 
 /* The entries that only one consumer may have, and that it had no room for. */
 struct line {
-	/* Ids in order that nothing else names, so that only a stray acknowledgment can outdate
-	 * one. */
+	/* In order, and named nowhere else, so only a stray acknowledgment outdates one. */
 	struct fifo fresh;
 	struct id_queue entries; /* The others. */
 	/* Those from here on are in neither, and a scan of its own finds them. Or NO_ENTRY.
