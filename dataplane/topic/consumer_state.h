@@ -29,10 +29,14 @@ struct outlet {
 	struct cds_list_head waiting_consumers;
 };
 
+struct parked_entry {
+	uint64_t id;
+	uint16_t hash;
+};
+
 /* The entries that only one consumer may have, and that it had no room for. */
 struct line {
-	/* Ids in order that nothing else names, so that only a stray acknowledgment can outdate
-	 * one. */
+	/* In order, and named nowhere else, so only a stray acknowledgment outdates one. */
 	struct fifo fresh;
 	struct id_queue entries; /* The others. */
 	/* Those from here on are in neither, and a scan of its own finds them. Or NO_ENTRY.

@@ -18,7 +18,7 @@
 #include "dataplane/topic/room.h"
 #include "dataplane/topic/survey.h"
 
-#define IDLE_UNACKED_PAGES 4096
+#define IDLE_UNACKED_PAGES 1024
 
 struct topics *topics_create(const struct topic_config *config, unsigned shard,
 			     struct mailbox *mailbox, struct log_store *store)
