@@ -6,10 +6,10 @@
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 
-static const struct control_service *const services[] = { &discovery_service,  &schema_service,
-							  &compaction_service, &survey_service,
-							  &peek_service,       &upkeep_service,
-							  &bundle_service };
+static const struct control_service *const services[] = { &discovery_service, &inheritance_service,
+							  &schema_service,    &compaction_service,
+							  &survey_service,    &peek_service,
+							  &upkeep_service,    &bundle_service };
 
 struct announcement {
 	struct control_plane *plane;
@@ -42,6 +42,7 @@ static void answer_query(void *context, const struct topic_result *result)
 	struct topic_answer answer = { .token = query->token,
 				       .error = errors[result->status],
 				       .partitions = result->partitions,
+				       .was_added = result->was_added,
 				       .ledger_id = result->ledger_id };
 
 	if (result->policies)

@@ -83,8 +83,3 @@ void route_version(struct call *call)
 {
 	call_reply_text(call, BLITZAR_VERSION);
 }
-
-void route_list_clusters(struct call *call)
-{
-	call_reply_json(call, json_pack("[s]", call->api->plane->config.settings->cluster_name));
-}

@@ -5,6 +5,7 @@
 #include "dataplane/base/heap.h"
 
 #define JSON_TYPE "application/json"
+#define MAX_BODY_DEPTH 32
 
 struct call *call_open(struct api *api, struct evhttp_request *request)
 {
@@ -39,6 +40,10 @@ static void reply(struct call *call, int status, const char *content_type)
 	for (size_t i = 0; i < call->segment_count; i++)
 		free(call->segments[i]);
 	evhttp_clear_headers(&call->query);
+	json_decref(call->kept);
+	if (call->is_inside_gate)
+		gate_leave(namespaces_gates(call->api->plane->namespaces), call->full_namespace,
+			   strlen(call->full_namespace));
 	call->api->open_calls--;
 	free(call);
 }
@@ -64,7 +69,7 @@ void call_reply_no_content(struct call *call)
 void call_reply_text(struct call *call, const char *text)
 {
 	evbuffer_add(evhttp_request_get_output_buffer(call->request), text, strlen(text));
-	reply(call, HTTP_OK, "text/plain");
+	reply(call, HTTP_OK, "text/plain; charset=utf-8");
 }
 
 void call_reply_json(struct call *call, json_t *value)
@@ -126,6 +131,24 @@ bool call_read_target(struct call *call)
 	return true;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): `levels` bounds it. */
+static bool is_shallow(json_t *value, unsigned levels)
+{
+	const char *key;
+	json_t *member;
+	size_t i;
+
+	if (!levels)
+		return !json_is_object(value) && !json_is_array(value);
+	json_object_foreach (value, key, member)
+		if (!is_shallow(member, levels - 1))
+			return false;
+	json_array_foreach (value, i, member)
+		if (!is_shallow(member, levels - 1))
+			return false;
+	return true;
+}
+
 bool call_read_body(struct call *call)
 {
 	struct evbuffer *input = evhttp_request_get_input_buffer(call->request);
@@ -138,6 +161,11 @@ bool call_read_body(struct call *call)
 				JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
 	if (!call->body)
 		return call_refuse(call, HTTP_BADREQUEST, "the body is not JSON: %s", error.text);
+	if (!is_shallow(call->body, MAX_BODY_DEPTH)) {
+		json_decref(call->body);
+		return call_refuse(call, HTTP_BADREQUEST,
+				   "the body may be nested at most %d levels deep", MAX_BODY_DEPTH);
+	}
 	if (json_is_null(call->body))
 		call->body = NULL;
 	return true;
@@ -162,6 +190,31 @@ bool call_read_flag(struct call *call, const char *parameter, bool *value)
 	       call_refuse(call, HTTP_BADREQUEST, "%s must be true or false", parameter);
 }
 
+bool call_read_partitions(struct call *call, const json_t *number, uint32_t *count)
+{
+	json_int_t value = json_integer_value(number);
+	uint32_t limit = settings_partition_limit(call_settings(call));
+
+	if (!json_is_integer(number))
+		return call_refuse(call, HTTP_BADREQUEST,
+				   "the body must give the number of partitions");
+	if (value < 1 || value > limit)
+		return call_refuse(call, HTTP_NOT_ACCEPTABLE,
+				   "the number of partitions must be from 1 to %u", limit);
+	*count = (uint32_t)value;
+	return true;
+}
+
+bool call_check_name_part(struct call *call, const char *kind, const char *name)
+{
+	if (!name || (strlen(name) <= NAME_PART_MAX && name_part_is_valid(name, strlen(name))))
+		return true;
+	return call_refuse(call, HTTP_PRECONDITION_FAILED,
+			   "a %s's name must be 1 to %d ASCII letters, digits or _-=:. and not "
+			   "'.' or '..'",
+			   kind, NAME_PART_MAX);
+}
+
 const struct bundle *call_bundles(const struct call *call, uint32_t *count)
 {
 	return bundle_map_list(bundle_directory_peek(&call->api->plane->bundles),
@@ -175,6 +228,15 @@ bool call_needs_namespace(struct call *call)
 	return call_bundles(call, &count) ||
 	       call_refuse(call, HTTP_NOTFOUND, "namespace %s does not exist",
 			   call->full_namespace);
+}
+
+bool call_enter_namespace(struct call *call)
+{
+	if (!call_needs_namespace(call))
+		return false;
+	call->is_inside_gate = gate_enter(namespaces_gates(call->api->plane->namespaces),
+					  call->full_namespace, strlen(call->full_namespace));
+	return call->is_inside_gate || call_refuse(call, HTTP_CONFLICT, NAMESPACE_BEING_DELETED);
 }
 
 bool call_needs_control_socket(struct call *call)
@@ -209,6 +271,12 @@ bool call_check_result(struct call *call, const struct topic_result *result)
 
 	return result->status == TOPIC_OK ||
 	       call_refuse(call, statuses[result->status], "%s: %s", subject, result->reason);
+}
+
+void call_reply_done(void *call, const struct topic_result *result)
+{
+	if (call_check_result(call, result))
+		call_reply_no_content(call);
 }
 
 static int status_of_error(enum server_error error)

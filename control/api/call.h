@@ -30,6 +30,9 @@ struct call {
 	struct topic_name topic; /* Persistent, if the route has no scheme. */
 	const char *argument;    /* The segment at {argument}, which may hold anything. */
 	const char *second_argument;
+
+	json_t *kept; /* The route's own, which is released with the call. */
+	bool is_inside_gate;
 };
 
 struct call *call_open(struct api *api, struct evhttp_request *request);
@@ -38,8 +41,13 @@ struct call *call_open(struct api *api, struct evhttp_request *request);
 bool call_read_target(struct call *call);
 bool call_read_body(struct call *call);
 bool call_read_flag(struct call *call, const char *parameter, bool *value);
+bool call_read_partitions(struct call *call, const json_t *number, uint32_t *count);
+bool call_check_name_part(struct call *call, const char *kind, const char *name);
 bool call_needs_namespace(struct call *call);
 bool call_needs_control_socket(struct call *call);
+
+/* Likewise. The namespace is then not deleted until the call has ended. */
+bool call_enter_namespace(struct call *call);
 
 /* Runs the route's handler, and then frees the body. */
 void call_hand_over(struct call *call, void (*handle)(struct call *call));
@@ -54,6 +62,9 @@ void call_submit(struct call *call, struct topic_request request, topic_done_fn 
 
 /* The namespace's bundles; NULL if it does not exist. */
 const struct bundle *call_bundles(const struct call *call, uint32_t *count);
+
+/* With no content, or the refusal. Its context is the call. */
+topic_done_fn call_reply_done;
 
 void call_reply_no_content(struct call *call);
 void call_reply_text(struct call *call, const char *text);

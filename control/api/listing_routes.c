@@ -13,6 +13,8 @@ struct listing {
 	bool partitioned_only;
 	const char *next_scheme; /* To list after the present one; may be NULL. */
 	struct evbuffer *text;
+	bool is_of_bundle;
+	struct bundle bundle;
 };
 
 static void start_name(struct listing *listing, const char *quoted)
@@ -27,13 +29,29 @@ static bool is_too_long(const struct listing *listing)
 	return evbuffer_get_length(listing->text) > MAX_LISTING_BYTES;
 }
 
-static void add_names(struct listing *listing, const char *quoted, uint32_t partitions)
+/* `index` is -1 for the topic itself. */
+static bool is_wanted(const struct listing *listing, const char *topic, int64_t index)
 {
-	if (listing->partitioned_only ? partitions : !partitions) {
+	char name[RECORD_KEY_SIZE + sizeof(TOPIC_PARTITION_INFIX "4294967295")];
+
+	if (!listing->is_of_bundle)
+		return true;
+	snprintf(name, sizeof(name), index < 0 ? "%s" : "%s" TOPIC_PARTITION_INFIX "%u", topic,
+		 (unsigned)index);
+	return bundle_contains(&listing->bundle, bundle_hash(name, strlen(name)));
+}
+
+static void add_names(struct listing *listing, const char *topic, const char *quoted,
+		      uint32_t partitions)
+{
+	if ((listing->partitioned_only ? partitions : !partitions) &&
+	    is_wanted(listing, topic, -1)) {
 		start_name(listing, quoted);
 		evbuffer_add(listing->text, "\"", 1);
 	}
 	for (uint32_t i = 0; !listing->partitioned_only && i < partitions; i++) {
+		if (!is_wanted(listing, topic, i))
+			continue;
 		start_name(listing, quoted);
 		evbuffer_add_printf(listing->text, TOPIC_PARTITION_INFIX "%u\"", i);
 	}
@@ -52,7 +70,7 @@ static int add_topic(void *context, const struct metadata_entry *entry, struct f
 	char *quoted = json_dumps(name, JSON_ENCODE_ANY);
 
 	if (quoted)
-		add_names(listing, quoted, record.partitions);
+		add_names(listing, json_string_value(name), quoted, record.partitions);
 	else
 		err = metadata_refuse(entry, failure);
 	free(quoted);
@@ -100,37 +118,46 @@ static void list_scheme(struct listing *listing, const char *scheme)
 static void start_listing(struct call *call, const char *scheme, const char *next_scheme,
 			  bool partitioned_only)
 {
+	const char *range = call->argument ?: evhttp_find_header(&call->query, "bundle");
+	struct bundle bundle = { 0 };
+
 	if (!call_needs_namespace(call))
 		return;
-	if (evhttp_find_header(&call->query, "bundle")) {
-		call_refuse(call, HTTP_NOTIMPLEMENTED,
-			    "Blitzar does not support listing one bundle's topics");
+	if (range && !bundle_parse(&bundle, range)) {
+		call_refuse(call, HTTP_PRECONDITION_FAILED,
+			    "a bundle's range has the form 0x00000000_0x40000000");
 		return;
 	}
-	if (call->api->open_listings == MAX_OPEN_LISTINGS) {
+	if (call->api->open_listings >= MAX_OPEN_LISTINGS) {
 		call_refuse(call, HTTP_SERVUNAVAIL, "too many listings are under way");
 		return;
 	}
 
 	struct listing *listing = HEAP_NEW(struct listing);
 
-	*listing = (struct listing){ call, partitioned_only, next_scheme, evbuffer_new() };
+	*listing = (struct listing){ call,           partitioned_only, next_scheme,
+				     evbuffer_new(), range != NULL,    bundle };
 	evbuffer_add(listing->text, "[", 1);
 	call->api->open_listings++;
 	list_scheme(listing, scheme);
 }
 
-void route_list_topics(struct call *call)
+static void list_topics(struct call *call)
 {
 	start_listing(call, call->scheme, NULL, false);
 }
 
-void route_list_partitioned_topics(struct call *call)
+static void list_partitioned_topics(struct call *call)
 {
 	start_listing(call, call->scheme, NULL, true);
 }
 
-void route_list_namespace_topics(struct call *call)
+static void list_in_bundle(struct call *call)
+{
+	start_listing(call, "non-persistent", NULL, false);
+}
+
+static void list_namespace_topics(struct call *call)
 {
 	const char *mode = evhttp_find_header(&call->query, "mode") ?: "PERSISTENT";
 
@@ -144,3 +171,14 @@ void route_list_namespace_topics(struct call *call)
 		call_refuse(call, HTTP_BADREQUEST,
 			    "mode must be PERSISTENT, NON_PERSISTENT or ALL");
 }
+
+const struct route listing_routes[] = {
+	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" ROUTE_NAMESPACE "/topics", list_namespace_topics },
+	{ EVHTTP_REQ_GET, "admin/v2/{scheme}/" ROUTE_NAMESPACE, list_topics },
+	{ EVHTTP_REQ_GET, "admin/v2/{scheme}/" ROUTE_NAMESPACE "/partitioned",
+	  list_partitioned_topics },
+	/* The last segment is a bundle. */
+	{ EVHTTP_REQ_GET, "admin/v2/non-persistent/" ROUTE_NAMESPACE "/{argument}",
+	  list_in_bundle },
+	{ 0 },
+};

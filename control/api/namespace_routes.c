@@ -1,117 +1,33 @@
-#include <errno.h>
-
 #include "control/api/policy_routes.h"
+#include "control/api/scopes.h"
+#include "control/topics/namespace_removal.h"
 
-/* As JSON. Every tenant's stay in memory. */
-#define MAX_ROLES_BYTES (16 * KIB)
-
-static const char *cluster_name(const struct call *call)
-{
-	return call->api->plane->config.settings->cluster_name;
-}
-
-static void reply_created(void *context, int err, const char *cause)
-{
-	if (!err)
-		call_reply_no_content(context);
-	else if (err == -EEXIST)
-		call_refuse(context, HTTP_CONFLICT, "%s", cause);
-	else if (err == -ENOENT)
-		call_refuse(context, HTTP_NOTFOUND, "%s", cause);
-	else if (err == -EDQUOT)
-		call_refuse(context, HTTP_PRECONDITION_FAILED, "%s", cause);
-	else
-		call_refuse(context, HTTP_INTERNAL, "the metadata store failed: %s", cause);
-}
-
-/* NULL if absent or null. */
-static json_t *field(const json_t *object, const char *name)
-{
-	json_t *value = json_object_get(object, name);
-
-	return json_is_null(value) ? NULL : value;
-}
-
-static bool check_object(struct call *call)
-{
-	return !call->body || json_is_object(call->body) ||
-	       call_refuse(call, HTTP_BADREQUEST, "the body must be a JSON object");
-}
-
-static bool check_strings(struct call *call, json_t *array, const char *name)
-{
-	json_t *element;
-	bool valid = !array || json_is_array(array);
-	size_t i;
-
-	json_array_foreach (array, i, element)
-		valid &= json_is_string(element);
-	return valid || call_refuse(call, HTTP_BADREQUEST, "%s must be an array of strings", name);
-}
+#define NAMESPACE "admin/v2/namespaces/" ROUTE_NAMESPACE
 
 static bool check_cluster_list(struct call *call, json_t *list, const char *name)
 {
 	json_t *cluster;
 	size_t i;
 
-	if (!check_strings(call, list, name))
+	if (!call_check_strings(call, list, name))
 		return false;
 	json_array_foreach (list, i, cluster)
-		if (strcmp(json_string_value(cluster), cluster_name(call)) != 0)
+		if (strcmp(json_string_value(cluster), call_cluster(call)) != 0)
 			return call_refuse(call, HTTP_PRECONDITION_FAILED,
 					   "Blitzar does not support geo-replication: the only "
 					   "cluster is %s, not %s",
-					   cluster_name(call), json_string_value(cluster));
+					   call_cluster(call), json_string_value(cluster));
 	return true;
 }
 
 static bool check_clusters(struct call *call, const char *name)
 {
-	return check_cluster_list(call, field(call->body, name), name);
+	return check_cluster_list(call, body_field(call->body, name), name);
 }
 
-static json_t *needs_tenant(struct call *call)
+static void list_namespaces(struct call *call)
 {
-	json_t *roles = namespaces_tenant_roles(call->api->plane->namespaces, call->tenant);
-
-	if (!roles)
-		call_refuse(call, HTTP_NOTFOUND, "tenant %s does not exist", call->tenant);
-	return roles;
-}
-
-void route_list_tenants(struct call *call)
-{
-	call_reply_json(call, namespaces_list_tenants(call->api->plane->namespaces));
-}
-
-void route_get_tenant(struct call *call)
-{
-	json_t *roles = needs_tenant(call);
-
-	if (roles)
-		call_reply_json(call, json_pack("{s:O,s:[s]}", "adminRoles", roles,
-						"allowedClusters", cluster_name(call)));
-}
-
-static bool check_roles(struct call *call, json_t *roles)
-{
-	return check_strings(call, roles, "adminRoles") &&
-	       (json_dumpb(roles, NULL, 0, JSON_COMPACT) <= MAX_ROLES_BYTES ||
-		call_refuse(call, HTTP_BADREQUEST, "adminRoles may take at most %zu bytes",
-			    MAX_ROLES_BYTES));
-}
-
-void route_create_tenant(struct call *call)
-{
-	if (check_object(call) && check_roles(call, field(call->body, "adminRoles")) &&
-	    check_clusters(call, "allowedClusters"))
-		namespaces_create_tenant(call->api->plane->namespaces, call->tenant,
-					 field(call->body, "adminRoles"), reply_created, call);
-}
-
-void route_list_namespaces(struct call *call)
-{
-	if (needs_tenant(call))
+	if (call_needs_tenant(call))
 		call_reply_json(call, namespaces_list(call->api->plane->namespaces, call->tenant));
 }
 
@@ -139,7 +55,9 @@ static bool check_all_are_enforced(struct call *call)
 	json_object_foreach (call->body, name, value) {
 		bool honoured = policy_key_is_known(name) || strcmp(name, "bundles") == 0 ||
 				strcmp(name, "replication_clusters") == 0 ||
-				strcmp(name, "allowed_clusters") == 0;
+				strcmp(name, "allowed_clusters") == 0 ||
+				strcmp(name, "properties") == 0 ||
+				strcmp(name, "auth_policies") == 0;
 
 		if (!honoured && !asks_for_nothing(value))
 			return call_refuse(call, HTTP_NOTIMPLEMENTED,
@@ -153,7 +71,7 @@ static bool read_policies(struct call *call, struct policy_set *policies)
 {
 	struct policy_levels levels;
 	struct failure failure;
-	int err = policy_set_decode(call->body, policies, &failure);
+	int err = call_decode_namespace_policies(call, policies, &failure);
 
 	if (!call_check_decoding(call, err, &failure) ||
 	    !call_check_partition_limit(call, &policies->values[POLICY_AUTO_TOPICS]))
@@ -186,12 +104,14 @@ static bool check_boundaries(struct call *call, const json_t *boundaries, uint32
 
 	json_decref(even);
 	return valid || call_refuse(call, HTTP_NOTIMPLEMENTED,
-				    "Blitzar does not support chosen bundle boundaries");
+				    "Blitzar does not support creating a namespace with uneven "
+				    "bundles: leave out the boundaries, and split afterwards");
 }
 
 static bool read_bundle_count(struct call *call, uint32_t *count)
 {
-	json_t *bundles = field(call->body, "bundles"), *number = field(bundles, "numBundles");
+	json_t *bundles = body_field(call->body, "bundles"),
+	       *number = body_field(bundles, "numBundles");
 	json_int_t value = json_integer_value(number);
 
 	if ((bundles && !json_is_object(bundles)) || (number && !json_is_integer(number)) ||
@@ -200,19 +120,76 @@ static bool read_bundle_count(struct call *call, uint32_t *count)
 				   "bundles.numBundles must be a whole number from 0 to %d",
 				   BUNDLES_LIMIT);
 	*count = (uint32_t)value;
-	return check_boundaries(call, field(bundles, "boundaries"), *count);
+	return check_boundaries(call, body_field(bundles, "boundaries"), *count);
 }
 
-void route_create_namespace(struct call *call)
+static json_t *permissions_of(const json_t *body)
 {
+	return body_field(body_field(body, "auth_policies"), "namespace_auth");
+}
+
+/* The clients' own test suites create namespaces with roles. All roles may do everything. */
+static bool check_permissions(struct call *call)
+{
+	json_t *all = body_field(call->body, "auth_policies"), *value;
+	json_t *roles = permissions_of(call->body);
+	const char *key;
+
+	if ((all && !json_is_object(all)) || (roles && !json_is_object(roles)))
+		return call_refuse(call, HTTP_BADREQUEST,
+				   "auth_policies and its namespace_auth must be JSON objects");
+	json_object_foreach (all, key, value)
+		if (value != roles && !asks_for_nothing(value))
+			return call_refuse(call, HTTP_NOTIMPLEMENTED,
+					   "Blitzar does not support auth_policies.%s", key);
+	json_object_foreach (roles, key, value)
+		if (!call_check_strings(call, value, "a role's actions"))
+			return false;
+	return call_check_size(call, roles, "namespace_auth");
+}
+
+static bool check_tenant(struct call *call)
+{
+	const json_t *tenant = call_needs_tenant(call);
+
+	return tenant && (call_tenant_is_local(call, tenant) ||
+			  call_refuse(call, HTTP_FORBIDDEN,
+				      "cluster %s is not among the tenant's allowedClusters",
+				      call_cluster(call)));
+}
+
+static void create_namespace(struct call *call)
+{
+	json_t *properties = body_field(call->body, "properties");
 	struct policy_set policies;
 	uint32_t bundle_count = 0;
 
-	if (check_object(call) && check_all_are_enforced(call) && read_policies(call, &policies) &&
-	    check_clusters(call, "replication_clusters") &&
-	    check_clusters(call, "allowed_clusters") && read_bundle_count(call, &bundle_count))
-		namespaces_create(call->api->plane->namespaces, call->tenant, call->namespace,
-				  bundle_count, &policies, reply_created, call);
+	if (!call_check_object(call) || !check_all_are_enforced(call) ||
+	    !read_policies(call, &policies) || !check_clusters(call, "replication_clusters") ||
+	    !check_clusters(call, "allowed_clusters") || !read_bundle_count(call, &bundle_count) ||
+	    !call_check_properties(call, properties) || !check_permissions(call) ||
+	    !check_tenant(call))
+		return;
+
+	json_t *record = namespace_record_new(bundle_count, &policies);
+
+	json_object_update_new(record, json_pack("{s:O*,s:O*}", "properties", properties,
+						 "permissions", permissions_of(call->body)));
+	namespaces_add(call->api->plane->namespaces, SCOPE_NAMESPACE, call->full_namespace, record,
+		       call_reply_changed, call);
+}
+
+static void delete_namespace(struct call *call)
+{
+	bool force;
+
+	if (!call_read_flag(call, "force", &force) || !call_needs_namespace(call))
+		return;
+	if (force && !call_settings(call)->force_deletes_namespaces)
+		call_refuse(call, HTTP_BADMETHOD, "forceDeleteNamespaceAllowed is off");
+	else
+		namespace_remove(call->api->plane, call->full_namespace, force, call_reply_changed,
+				 call);
 }
 
 static json_t *describe_bundles(const struct call *call)
@@ -227,34 +204,40 @@ static json_t *describe_bundles(const struct call *call)
 	return json_pack("{s:o,s:i}", "boundaries", boundaries, "numBundles", (int)count);
 }
 
-void route_bundles(struct call *call)
+static void get_bundles(struct call *call)
 {
 	if (call_needs_namespace(call))
 		call_reply_json(call, describe_bundles(call));
 }
 
-void route_get_namespace(struct call *call)
+static void get_namespace(struct call *call)
 {
 	if (!call_needs_namespace(call))
 		return;
 
-	struct policy_set shown = call_namespace_policies(call);
+	const json_t *record = call_namespace_record(call);
+	json_t *permissions = json_object_get(record, "permissions");
 	json_t *object =
-		json_pack("{s:[s],s:o,s:{},s:b}", "replication_clusters", cluster_name(call),
+		json_pack("{s:[s],s:o,s:{},s:b}", "replication_clusters", call_cluster(call),
 			  "bundles", describe_bundles(call), "backlog_quota_map", "deleted", false);
 
-	json_object_update_new(object, policy_set_encode(&shown));
+	json_object_set_new(object, "properties",
+			    json_incref(json_object_get(record, "properties")) ?: json_object());
+	if (json_object_size(permissions))
+		json_object_set_new(object, "auth_policies",
+				    json_pack("{s:O}", "namespace_auth", permissions));
+	json_object_update_new(object, call_encode_namespace_policies(call));
 	call_reply_json(call, object);
 }
 
-void route_get_clusters(struct call *call)
+static void get_clusters(struct call *call)
 {
 	if (call_needs_namespace(call))
-		call_reply_json(call, json_pack("[s]", cluster_name(call)));
+		call_reply_json(call, json_pack("[s]", call_cluster(call)));
 }
 
 /* Set-up scripts name the one cluster, which is so already. */
-void route_set_clusters(struct call *call)
+static void set_clusters(struct call *call)
 {
 	if (!call_needs_namespace(call) || !check_cluster_list(call, call->body, "the body"))
 		return;
@@ -262,5 +245,16 @@ void route_set_clusters(struct call *call)
 		call_reply_no_content(call);
 	else
 		call_refuse(call, HTTP_PRECONDITION_FAILED, "the list must have the cluster %s",
-			    cluster_name(call));
+			    call_cluster(call));
 }
+
+const struct route namespace_admin_routes[] = {
+	{ EVHTTP_REQ_GET, "admin/v2/namespaces/{tenant}", list_namespaces },
+	{ EVHTTP_REQ_PUT, NAMESPACE, create_namespace },
+	{ EVHTTP_REQ_GET, NAMESPACE, get_namespace },
+	{ EVHTTP_REQ_DELETE, NAMESPACE, delete_namespace },
+	{ EVHTTP_REQ_GET, NAMESPACE "/replication", get_clusters },
+	{ EVHTTP_REQ_POST, NAMESPACE "/replication", set_clusters },
+	{ EVHTTP_REQ_GET, NAMESPACE "/bundles", get_bundles },
+	{ 0 },
+};

@@ -7,13 +7,13 @@ static const char *const pulsar_roots[] = { "admin", "lookup", "topics", "metric
 static const struct feature {
 	const char *name;
 	const char *resources[8];  /* After "admin/v2" or "admin/v3". */
-	const char *properties[8]; /* After a namespace, a topic or a subscription. */
+	const char *properties[8]; /* After a cluster, a namespace, a topic or a subscription. */
 } features[] = {
 	{ "transactions", { "transactions" }, { NULL } },
 	{ "geo-replication",
 	  { NULL },
 	  { "replication", "replicatorDispatchRate", "replicatedSubscriptionStatus",
-	    "allowedClusters", "shadowTopics" } },
+	    "allowedClusters", "shadowTopics", "peers", "migrate" } },
 	{ "tiered storage (offload)",
 	  { NULL },
 	  { "offload", "offloadPolicies", "removeOffloadPolicies", "offloadThreshold",
@@ -43,6 +43,8 @@ static const char *property_of(const struct call *call)
 	static const char *const schemes[] = { "persistent", "non-persistent" };
 	const char *resource = segment_at(call, 2);
 
+	if (strcmp(resource, "clusters") == 0)
+		return segment_at(call, 4);
 	if (strcmp(resource, "namespaces") == 0)
 		return segment_at(call, 5);
 	if (!is_among(resource, schemes, ARRAY_LEN(schemes)))

@@ -3,46 +3,23 @@
 static const struct route basic_routes[] = {
 	{ EVHTTP_REQ_GET, "admin/v2/brokers/health", route_health },
 	{ EVHTTP_REQ_GET, "admin/v2/brokers/version", route_version },
-	{ EVHTTP_REQ_GET, "admin/v2/clusters", route_list_clusters },
 	{ EVHTTP_REQ_GET, "blitzar/v1/counters", route_counters },
-
-	{ EVHTTP_REQ_GET, "admin/v2/tenants", route_list_tenants },
-	{ EVHTTP_REQ_GET, "admin/v2/tenants/{tenant}", route_get_tenant },
-	{ EVHTTP_REQ_PUT, "admin/v2/tenants/{tenant}", route_create_tenant },
-	{ EVHTTP_REQ_GET, "admin/v2/namespaces/{tenant}", route_list_namespaces },
-	{ EVHTTP_REQ_PUT, "admin/v2/namespaces/" ROUTE_NAMESPACE, route_create_namespace },
-	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" ROUTE_NAMESPACE, route_get_namespace },
-	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" ROUTE_NAMESPACE "/replication",
-	  route_get_clusters },
-	{ EVHTTP_REQ_POST, "admin/v2/namespaces/" ROUTE_NAMESPACE "/replication",
-	  route_set_clusters },
-	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" ROUTE_NAMESPACE "/bundles", route_bundles },
-
-	{ EVHTTP_REQ_GET, "admin/v2/namespaces/" ROUTE_NAMESPACE "/topics",
-	  route_list_namespace_topics },
-	{ EVHTTP_REQ_GET, "admin/v2/{scheme}/" ROUTE_NAMESPACE, route_list_topics },
-	{ EVHTTP_REQ_GET, "admin/v2/{scheme}/" ROUTE_NAMESPACE "/partitioned",
-	  route_list_partitioned_topics },
 
 	/* A client with an HTTP URL looks for the coordinator here. */
 	{ EVHTTP_REQ_GET,
 	  "admin/v2/persistent/pulsar/system/transaction_coordinator_assign/partitions",
 	  route_refuse_transactions },
-	{ EVHTTP_REQ_PUT, "admin/v2/" ROUTE_TOPIC, route_create_topic },
-	{ EVHTTP_REQ_DELETE, "admin/v2/" ROUTE_TOPIC, route_delete_topic },
-	{ EVHTTP_REQ_GET, "admin/v2/" ROUTE_TOPIC "/partitions", route_count_partitions },
-	{ EVHTTP_REQ_PUT, "admin/v2/" ROUTE_TOPIC "/partitions", route_create_partitioned_topic },
-	{ EVHTTP_REQ_DELETE, "admin/v2/" ROUTE_TOPIC "/partitions",
-	  route_delete_partitioned_topic },
-	{ EVHTTP_REQ_PUT, "admin/v2/" ROUTE_TOPIC "/unload", route_unload_topic },
 	{ 0 },
 };
 
-/* The first match wins. The policies come last, as their patterns end in any word. */
+/* The first match wins. Brokers and policies come last, as some patterns end in any word. */
 static const struct route *const route_tables[] = {
-	basic_routes,       configuration_routes, diagnostic_routes, lookup_routes,  stats_routes,
-	monitoring_routes,  subscription_routes,  message_routes,    backlog_routes, index_routes,
-	termination_routes, schema_routes,        compaction_routes, bundle_routes,  policy_routes
+	basic_routes,        topic_admin_routes,     growth_routes,     listing_routes,
+	tenant_routes,       namespace_admin_routes, property_routes,   configuration_routes,
+	diagnostic_routes,   lookup_routes,          stats_routes,      monitoring_routes,
+	subscription_routes, message_routes,         backlog_routes,    index_routes,
+	termination_routes,  schema_routes,          compaction_routes, bundle_routes,
+	cluster_routes,      policy_routes
 };
 
 const struct route *route_table_at(size_t index)
@@ -94,23 +71,13 @@ static bool match(const char *pattern, const struct call *call, struct captures 
 	return !*pattern;
 }
 
-static bool check_name_part(struct call *call, const char *kind, const char *name)
-{
-	if (!name || (strlen(name) <= NAME_PART_MAX && name_part_is_valid(name, strlen(name))))
-		return true;
-	return call_refuse(call, HTTP_PRECONDITION_FAILED,
-			   "a %s's name must be 1 to %d ASCII letters, digits or _-=:. and not "
-			   "'.' or '..'",
-			   kind, NAME_PART_MAX);
-}
-
 static bool take_names(struct call *call, const struct captures *captures)
 {
 	char text[2 * TOPIC_NAME_SIZE];
 	struct failure failure;
 
-	if (!check_name_part(call, "tenant", captures->tenant) ||
-	    !check_name_part(call, "namespace", captures->namespace))
+	if (!call_check_name_part(call, "tenant", captures->tenant) ||
+	    !call_check_name_part(call, "namespace", captures->namespace))
 		return false;
 	call->scheme = captures->scheme;
 	call->argument = captures->argument;

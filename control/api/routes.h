@@ -27,20 +27,11 @@ const struct route *route_table_at(size_t index);
 /* In control/configuration and control/diagnostics. */
 extern const struct route configuration_routes[], diagnostic_routes[];
 
+extern const struct route cluster_routes[], tenant_routes[], namespace_admin_routes[],
+	listing_routes[], topic_admin_routes[], growth_routes[], property_routes[];
+
 /* broker_routes.c */
-route_fn route_health, route_version, route_list_clusters, route_counters;
-
-/* namespace_routes.c */
-route_fn route_list_tenants, route_get_tenant, route_create_tenant;
-route_fn route_list_namespaces, route_create_namespace, route_get_namespace, route_bundles;
-route_fn route_get_clusters, route_set_clusters;
-
-/* listing_routes.c */
-route_fn route_list_topics, route_list_partitioned_topics, route_list_namespace_topics;
-
-/* topic_routes.c */
-route_fn route_create_topic, route_create_partitioned_topic, route_count_partitions;
-route_fn route_delete_topic, route_delete_partitioned_topic, route_unload_topic;
+route_fn route_health, route_version, route_counters;
 
 /* refusal_routes.c: the first is for every request that has no route. */
 route_fn route_refuse, route_refuse_transactions;

@@ -9,7 +9,7 @@
 
 static void submit(struct call *call, struct schema_request request, schema_done_fn *done)
 {
-	if (call_needs_namespace(call))
+	if (call_enter_namespace(call))
 		schemas_submit(call->api->plane->schemas, &call->topic, &request, done, call);
 }
 
@@ -18,7 +18,7 @@ static void submit_body(struct call *call, enum schema_verb verb, schema_done_fn
 	struct schema_request request = { .verb = verb };
 	struct failure failure;
 
-	if (!call_needs_namespace(call))
+	if (!call_enter_namespace(call))
 		return;
 	if (rest_read_schema(call->body, &request.schema, &failure)) {
 		call_refuse(call, HTTP_UNPROCESSABLE, "%s", failure.text);

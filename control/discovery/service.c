@@ -30,6 +30,7 @@ static int open_discovery(struct control_plane *plane, struct failure *failure)
 			 &discovery->listing);
 	registry_observe(plane->registry,
 			 &(struct topic_observer){ .created = note_change,
+						   .grown = note_change,
 						   .deleted = note_change,
 						   .in_doubt = note_change,
 						   .context = discovery->watchers });

@@ -2,9 +2,12 @@
  * What the control plane keeps in the metadata store. Each value is a JSON object with "format".
  *
  *	/broker                       epoch, nextLedgerId
- *	/tenants/TENANT               adminRoles
- *	/namespaces/TENANT/NAMESPACE  bundles, if the operator chose a number; policies
- *	/topics/FULL_NAME             partitions (0: not partitioned), ledgers, policies
+ *	/clusters/CLUSTER             its URLs and peerClusterNames
+ *	/tenants/TENANT               adminRoles; allowedClusters, if the operator chose any
+ *	/namespaces/TENANT/NAMESPACE  bundles, if the operator chose a number; policies; properties;
+ *	                              permissions
+ *	/topics/FULL_NAME             partitions (0: not partitioned), ledgers, policies, properties
+ *	/bundles/TENANT/NAMESPACE     see control/bundles
  *	/deleted/FIRST_LEDGER_ID      a deleted topic's record, until its logs are dropped
  *	/schemas/TENANT/NAMESPACE/TOPIC/VERSION  type, data, properties, timestamp; or deleted
  *	/upkeep/...                   see control/upkeep
@@ -16,6 +19,7 @@
 #include "control/metadata/store.h"
 
 #define BROKER_KEY "/broker"
+#define CLUSTERS_PREFIX "/clusters/"
 #define TENANTS_PREFIX "/tenants/"
 #define NAMESPACES_PREFIX "/namespaces/"
 #define TOPICS_PREFIX "/topics/"

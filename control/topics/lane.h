@@ -1,6 +1,7 @@
 /* The registry's insides: the queue of requests for one topic, and the steps that serve them. */
 #pragma once
 
+#include "control/policies/topic_quota.h"
 #include "control/topics/registry.h"
 #include "dataplane/base/fifo.h"
 #include "dataplane/base/name_map.h"
@@ -25,11 +26,13 @@ struct lane {
 	struct name_node by_name;
 	struct registry *registry;
 	struct fifo turns;
+	bool is_serving, may_go_on; /* So that a turn which ends at once does not recurse. */
 
 	bool record_is_known;
 	struct topic_record record; /* Its version is METADATA_ABSENT if there is no such topic. */
 
 	uint32_t new_partitions;
+	struct topic_claim room;
 	struct ledger_claim claim;
 	struct order_round round;
 	struct topic_name unloaded;
@@ -39,6 +42,7 @@ struct lane {
 struct registry {
 	struct registry_config config;
 	struct name_map lanes;
+	struct topic_quota *quota;
 	size_t turn_count;
 	struct topic_observer observers[MAX_OBSERVERS];
 	unsigned observer_count;
@@ -68,6 +72,13 @@ void lane_fail_turn(struct lane *lane, const char *cause);
 /* After a commit, whatever came of it, the next decision is taken on what the store then has. */
 void lane_forget_record(struct lane *lane);
 
+/* Replaces the stored record of the same version. done() gets the lane as its context. */
+void lane_write_record(struct lane *lane, const struct topic_record *record, completion_fn *done);
+
+/* For new topics or partitions. After an error, decided() passes it to lane_refuse_room(). */
+void lane_claim_room(struct lane *lane, uint32_t added, completion_fn *decided);
+void lane_refuse_room(struct lane *lane, int err, const char *cause);
+
 /* granted() gets the lane as its context. */
 void lane_claim_ledgers(struct lane *lane, uint32_t partitions, completion_fn *granted);
 
@@ -75,7 +86,9 @@ void lane_claim_ledgers(struct lane *lane, uint32_t partitions, completion_fn *g
 void lane_levels(const struct lane *lane, struct policy_levels *levels);
 struct policies_in_force lane_policies(const struct lane *lane);
 
-/* Each takes the turn to its end, on a topic that exists: lane_policies.c and lane_removal.c. */
+/* Each takes the turn to its end, on a topic that exists: the other lane_*.c. */
+void lane_grow(struct lane *lane);
+void lane_change_properties(struct lane *lane);
 void lane_change_policy(struct lane *lane);
 void lane_push_policies(struct lane *lane);
 void lane_unload(struct lane *lane);

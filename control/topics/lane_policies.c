@@ -2,8 +2,6 @@
  * A shard gets a topic's policies in the answer to a resolve, and later in pushes. Both are worked
  * out and sent within a turn, and mail stays in order, so the last that it gets is the newest.
  */
-#include <stdlib.h>
-
 #include "control/topics/lane.h"
 
 void lane_levels(const struct lane *lane, struct policy_levels *levels)
@@ -56,7 +54,6 @@ static void finish_change(void *context, int err, const char *cause)
 void lane_change_policy(struct lane *lane)
 {
 	const struct policy_change *change = lane_turn(lane)->request.change;
-	struct metadata_store *store = lane->registry->config.store;
 	struct topic_record changed = lane->record;
 	struct policy_levels levels;
 
@@ -69,11 +66,5 @@ void lane_change_policy(struct lane *lane)
 		lane_end_turn(lane, TOPIC_NOT_ALLOWED, conflict);
 		return;
 	}
-
-	char key[RECORD_KEY_SIZE], *value = topic_record_encode(&changed);
-
-	topic_record_key(lane->base.full, key);
-	store->ops->commit(store, &(struct metadata_entry){ key, value, changed.version }, 1,
-			   finish_change, lane);
-	free(value);
+	lane_write_record(lane, &changed, finish_change);
 }

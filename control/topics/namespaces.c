@@ -4,36 +4,26 @@
 #include <stdlib.h>
 
 #include "conf/settings.h"
-#include "control/metadata/record.h"
+#include "control/metadata/table.h"
+#include "control/topics/properties.h"
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 
-/* The tenants, or the namespaces. */
-struct table {
-	const char *kind, *prefix;
-	size_t limit;
-	json_t *records; /* By name. */
-	size_t being_created;
-};
-
 struct namespaces {
 	struct namespaces_config config;
-	struct table tenants, namespaces;
+	struct table tables[SCOPE_KIND_COUNT];
+	struct table_editor editor;
+	struct gates *gates;
 };
 
-/* A record on its way to the store. */
-struct write {
+struct change {
+	struct table_edit edit;
 	struct namespaces *namespaces;
-	struct table *table;
-	char key[RECORD_KEY_SIZE];
-	json_t *record;
+	enum scope_kind kind;
+	json_t *argument;
+	bool may_add, is_addition;
 	completion_fn *done;
 	void *context;
-};
-
-struct loading {
-	struct outcome outcome; /* First, so that outcome_record() can be given the whole. */
-	struct table *table;
 };
 
 static json_int_t chosen_bundle_count(const json_t *record)
@@ -41,86 +31,203 @@ static json_int_t chosen_bundle_count(const json_t *record)
 	return json_integer_value(json_object_get(record, "bundles"));
 }
 
-static void add_bundles(struct namespaces *namespaces, const char *name, const json_t *record)
+static bool is_sound_cluster(json_t *record)
 {
+	return json_is_object(record);
+}
+
+static bool is_sound_tenant(json_t *record)
+{
+	return json_is_array(json_object_get(record, "adminRoles"));
+}
+
+static bool is_sound_namespace(json_t *record)
+{
+	json_t *properties = json_object_get(record, "properties");
+	json_int_t bundle_count = chosen_bundle_count(record);
+	struct policy_set policies;
+	struct failure failure;
+
+	return bundle_count >= 0 && bundle_count <= BUNDLES_LIMIT &&
+	       (!properties || properties_are_well_formed(properties)) &&
+	       !policy_set_decode(json_object_get(record, "policies"), &policies, &failure);
+}
+
+static const struct {
+	const char *noun, *prefix;
+	size_t limit;
+	bool (*is_sound)(json_t *record);
+} kinds[] = {
+	[SCOPE_CLUSTER] = { "cluster", CLUSTERS_PREFIX, CLUSTERS_LIMIT, is_sound_cluster },
+	[SCOPE_TENANT] = { "tenant", TENANTS_PREFIX, TENANTS_LIMIT, is_sound_tenant },
+	[SCOPE_NAMESPACE] = { "namespace", NAMESPACES_PREFIX, NAMESPACES_LIMIT,
+			      is_sound_namespace },
+};
+
+json_t *namespaces_record(const struct namespaces *namespaces, enum scope_kind kind,
+			  const char *name)
+{
+	return json_object_get(namespaces->tables[kind].records, name);
+}
+
+json_t *namespaces_list_all(const struct namespaces *namespaces, enum scope_kind kind)
+{
+	return table_names(&namespaces->tables[kind], "");
+}
+
+json_t *namespaces_list(const struct namespaces *namespaces, const char *tenant)
+{
+	char start[RECORD_KEY_SIZE];
+
+	snprintf(start, sizeof(start), "%s/", tenant);
+	return table_names(&namespaces->tables[SCOPE_NAMESPACE], start);
+}
+
+struct gates *namespaces_gates(const struct namespaces *namespaces)
+{
+	return namespaces->gates;
+}
+
+void namespaces_get_policies(const struct namespaces *namespaces, const char *name, size_t len,
+			     struct policy_set *policies)
+{
+	json_t *record = json_object_getn(namespaces->tables[SCOPE_NAMESPACE].records, name, len);
+	struct failure failure;
+	int err = policy_set_decode(json_object_get(record, "policies"), policies, &failure);
+
+	ASSERT(!err); /* They were checked when they were loaded or set. */
+}
+
+static void add_bundles(struct namespaces *namespaces, const char *name)
+{
+	const json_t *record = namespaces_record(namespaces, SCOPE_NAMESPACE, name);
+
 	ownership_add_namespace(namespaces->config.ownership, name,
 				(uint32_t)chosen_bundle_count(record));
 }
 
-static void refuse_creation(const struct table *table, int err, completion_fn *done, void *context)
+void namespaces_publish_bundles(struct namespaces *namespaces, const char *name)
 {
-	struct failure failure;
-
-	if (err == -EEXIST)
-		failure_describe(&failure, "the %s already exists", table->kind);
-	else
-		failure_describe(&failure, "a broker may have at most %zu %ss", table->limit,
-				 table->kind);
-	done(context, err, failure.text);
+	add_bundles(namespaces, name);
+	ownership_publish(namespaces->config.ownership);
 }
 
-static void finish_creation(void *context, int err, const char *cause)
+static struct change *as_change(struct table_edit *edit)
 {
-	struct write *creation = context;
-	struct table *table = creation->table;
-
-	table->being_created--;
-	if (!err) {
-		const char *name = creation->key + strlen(table->prefix);
-
-		json_object_set(table->records, name, creation->record);
-		if (table == &creation->namespaces->namespaces) {
-			add_bundles(creation->namespaces, name, creation->record);
-			ownership_publish(creation->namespaces->config.ownership);
-		}
-	}
-	if (err == -ESTALE)
-		refuse_creation(table, -EEXIST, creation->done, creation->context);
-	else
-		creation->done(creation->context, err, cause);
-	json_decref(creation->record);
-	free(creation);
+	return CONTAINER_OF(edit, struct change, edit);
 }
 
-/* Takes `record`. */
-static struct write *write_new(struct namespaces *namespaces, struct table *table, const char *name,
-			       json_t *record, completion_fn *done, void *context)
+static void finish_change(struct table_edit *edit, int err, const char *cause)
 {
-	struct write *write = HEAP_NEW(struct write);
+	struct change *change = as_change(edit);
 
-	*write = (struct write){ namespaces, table, "", record, done, context };
-	snprintf(write->key, sizeof(write->key), "%s%s", table->prefix, name);
-	return write;
+	if (!err && change->is_addition && change->kind == SCOPE_NAMESPACE)
+		namespaces_publish_bundles(change->namespaces, edit->name);
+	change->done(change->context, err, cause);
+	json_decref(change->argument);
+	free(change);
 }
 
-/* Takes `record`. */
-static void create(struct namespaces *namespaces, struct table *table, const char *name,
-		   json_t *record, completion_fn *done, void *context)
+static void submit(struct namespaces *namespaces, const char *name, struct change filled,
+		   completion_fn *done, void *context)
 {
-	struct metadata_store *store = namespaces->config.store;
-	bool exists = json_object_get(table->records, name);
+	struct change *change = HEAP_NEW(struct change);
 
-	if (exists || json_object_size(table->records) + table->being_created >= table->limit) {
-		json_decref(record);
-		refuse_creation(table, exists ? -EEXIST : -EDQUOT, done, context);
-		return;
-	}
-
-	struct write *creation = write_new(namespaces, table, name, record, done, context);
-	char *value = metadata_encode(json_incref(record));
-
-	table->being_created++;
-	store->ops->commit(store, &(struct metadata_entry){ creation->key, value, METADATA_ABSENT },
-			   1, finish_creation, creation);
-	free(value);
+	*change = filled;
+	change->namespaces = namespaces;
+	change->done = done;
+	change->context = context;
+	change->edit.table = &namespaces->tables[change->kind];
+	change->edit.done = finish_change;
+	snprintf(change->edit.name, sizeof(change->edit.name), "%s", name);
+	table_edit(&namespaces->editor, &change->edit);
 }
 
-void namespaces_create_tenant(struct namespaces *namespaces, const char *tenant,
-			      json_t *admin_roles, completion_fn *done, void *context)
+static int refuse_missing(enum scope_kind kind, struct failure *failure)
 {
-	create(namespaces, &namespaces->tenants, tenant,
-	       json_pack("{s:o}", "adminRoles", json_incref(admin_roles) ?: json_array()), done,
-	       context);
+	return failure_set(failure, -ENOENT, "the %s does not exist", kinds[kind].noun);
+}
+
+static int decide_addition(struct table_edit *edit, json_t **record, struct failure *failure)
+{
+	const struct change *change = as_change(edit);
+	json_t *tenants = change->namespaces->tables[SCOPE_TENANT].records;
+
+	if (*record)
+		return failure_set(failure, -EEXIST, "the %s already exists",
+				   kinds[change->kind].noun);
+	if (change->kind == SCOPE_NAMESPACE &&
+	    !json_object_getn(tenants, edit->name, strcspn(edit->name, "/")))
+		return refuse_missing(SCOPE_TENANT, failure);
+	if (json_object_size(edit->table->records) >= kinds[change->kind].limit)
+		return failure_set(failure, -EDQUOT, "a broker may have at most %zu %ss",
+				   kinds[change->kind].limit, kinds[change->kind].noun);
+	*record = json_incref(change->argument);
+	return 0;
+}
+
+void namespaces_add(struct namespaces *namespaces, enum scope_kind kind, const char *name,
+		    json_t *record, completion_fn *done, void *context)
+{
+	submit(namespaces, name,
+	       (struct change){ .edit.decide = decide_addition,
+				.kind = kind,
+				.argument = record,
+				.is_addition = true },
+	       done, context);
+}
+
+static int decide_replacement(struct table_edit *edit, json_t **record, struct failure *failure)
+{
+	const struct change *change = as_change(edit);
+
+	if (!*record && !change->may_add)
+		return refuse_missing(change->kind, failure);
+	json_decref(*record);
+	*record = json_incref(change->argument);
+	return 0;
+}
+
+void namespaces_replace(struct namespaces *namespaces, enum scope_kind kind, const char *name,
+			json_t *record, bool may_add, completion_fn *done, void *context)
+{
+	submit(namespaces, name,
+	       (struct change){ .edit.decide = decide_replacement,
+				.kind = kind,
+				.argument = record,
+				.may_add = may_add },
+	       done, context);
+}
+
+static bool has_namespaces(const struct namespaces *namespaces, const char *tenant)
+{
+	json_t *names = namespaces_list(namespaces, tenant);
+	bool any = json_array_size(names);
+
+	json_decref(names);
+	return any;
+}
+
+static int decide_removal(struct table_edit *edit, json_t **record, struct failure *failure)
+{
+	const struct change *change = as_change(edit);
+
+	if (change->kind == SCOPE_TENANT && has_namespaces(change->namespaces, edit->name))
+		return failure_set(failure, -ENOTEMPTY, "the tenant still has namespaces");
+	return decide_replacement(edit, record, failure);
+}
+
+void namespaces_remove(struct namespaces *namespaces, enum scope_kind kind, const char *name,
+		       completion_fn *done, void *context)
+{
+	submit(namespaces, name, (struct change){ .edit.decide = decide_removal, .kind = kind },
+	       done, context);
+}
+
+json_t *namespace_record_new(uint32_t bundle_count, const struct policy_set *policies)
+{
+	return json_pack("{s:o*,s:o*}", "bundles", bundle_count ? json_integer(bundle_count) : NULL,
+			 "policies", policies ? policy_set_encode(policies) : NULL);
 }
 
 void namespaces_create(struct namespaces *namespaces, const char *tenant, const char *namespace,
@@ -129,97 +236,50 @@ void namespaces_create(struct namespaces *namespaces, const char *tenant, const 
 {
 	char name[2 * (NAME_PART_MAX + 1)];
 
-	if (!json_object_get(namespaces->tenants.records, tenant)) {
-		done(context, -ENOENT, "the tenant does not exist");
-		return;
-	}
 	snprintf(name, sizeof(name), "%s/%s", tenant, namespace);
-	create(namespaces, &namespaces->namespaces, name,
-	       json_pack("{s:o*,s:o*}", "bundles", bundle_count ? json_integer(bundle_count) : NULL,
-			 "policies", policies ? policy_set_encode(policies) : NULL),
-	       done, context);
+	namespaces_add(namespaces, SCOPE_NAMESPACE, name,
+		       namespace_record_new(bundle_count, policies), done, context);
 }
 
-void namespaces_get_policies(const struct namespaces *namespaces, const char *name, size_t len,
-			     struct policy_set *policies)
+static int decide_policies(struct table_edit *edit, json_t **record, struct failure *failure)
 {
-	json_t *record = json_object_getn(namespaces->namespaces.records, name, len);
-	struct failure failure;
-	int err = policy_set_decode(json_object_get(record, "policies"), policies, &failure);
-
-	ASSERT(record && !err); /* They were checked when they were loaded or set. */
-}
-
-static void finish_update(void *context, int err, const char *cause)
-{
-	struct write *update = context;
-	struct table *table = update->table;
-
-	if (!err)
-		json_object_set(table->records, update->key + strlen(table->prefix),
-				update->record);
-	update->done(update->context, err, cause);
-	json_decref(update->record);
-	free(update);
-}
-
-/* Only the version is taken from the store, so a change that was reported as failed stays undone.
- */
-static void overwrite(void *context, const struct metadata_result *found)
-{
-	struct write *update = context;
-	struct metadata_store *store = update->namespaces->config.store;
-
-	if (found->err) {
-		finish_update(update, found->err, found->cause);
-		return;
-	}
-
-	char *value = metadata_encode(json_incref(update->record));
-	struct metadata_entry change = { update->key, value,
-					 found->count ? found->entries->version : METADATA_ABSENT };
-
-	store->ops->commit(store, &change, 1, finish_update, update);
-	free(value);
+	if (!*record)
+		return refuse_missing(SCOPE_NAMESPACE, failure);
+	json_object_set(*record, "policies", as_change(edit)->argument);
+	return 0;
 }
 
 void namespaces_set_policies(struct namespaces *namespaces, const char *name,
 			     const struct policy_set *policies, completion_fn *done, void *context)
 {
-	struct metadata_store *store = namespaces->config.store;
-	struct table *table = &namespaces->namespaces;
-	json_t *record = json_copy(json_object_get(table->records, name));
-	struct write *update = write_new(namespaces, table, name, record, done, context);
-
-	json_object_set_new(record, "policies", policy_set_encode(policies));
-	store->ops->get(store, update->key, overwrite, update);
+	submit(namespaces, name,
+	       (struct change){ .edit.decide = decide_policies,
+				.kind = SCOPE_NAMESPACE,
+				.argument = policy_set_encode(policies) },
+	       done, context);
 }
 
-static int load_record(void *context, const struct metadata_entry *entry, struct failure *failure)
+static int decide_properties(struct table_edit *edit, json_t **record, struct failure *failure)
 {
-	struct table *table = ((struct loading *)context)->table;
-	json_t *record = metadata_decode(entry, failure);
+	if (!*record)
+		return refuse_missing(SCOPE_NAMESPACE, failure);
 
-	if (!record)
-		return -EBADMSG;
+	json_t *patched =
+		properties_patch(json_object_get(*record, "properties"), as_change(edit)->argument);
+	bool fits = properties_fit(patched);
 
-	json_int_t bundle_count = chosen_bundle_count(record);
-	struct policy_set policies;
-
-	if (json_object_set_new(table->records, entry->key + strlen(table->prefix), record) ||
-	    bundle_count < 0 || bundle_count > BUNDLES_LIMIT ||
-	    policy_set_decode(json_object_get(record, "policies"), &policies, failure))
-		return metadata_refuse(entry, failure);
-	return 0;
+	json_object_set_new(*record, "properties", patched);
+	return fits ? 0 : failure_set(failure, -EDQUOT, PROPERTIES_TOO_LARGE);
 }
 
-static int load_table(const struct namespaces_config *config, struct table *table,
-		      struct failure *failure)
+void namespaces_patch_properties(struct namespaces *namespaces, const char *name, json_t *patch,
+				 completion_fn *done, void *context)
 {
-	struct loading loading = { .table = table };
-
-	metadata_scan(config->store, table->prefix, load_record, outcome_record, &loading);
-	return control_loop_await(config->loop, &loading.outcome, failure);
+	submit(namespaces, name,
+	       (struct change){ .edit.decide = decide_properties,
+				.kind = SCOPE_NAMESPACE,
+				.argument = patch },
+	       done, context);
 }
 
 /* Each on its own, so that a start which stopped between the two is made good. */
@@ -227,7 +287,8 @@ static int create_defaults(struct namespaces *namespaces, struct failure *failur
 {
 	struct outcome tenant = { 0 }, namespace = { 0 };
 
-	namespaces_create_tenant(namespaces, "public", NULL, outcome_record, &tenant);
+	namespaces_add(namespaces, SCOPE_TENANT, "public", json_pack("{s:[]}", "adminRoles"),
+		       outcome_record, &tenant);
 
 	int err = control_loop_await(namespaces->config.loop, &tenant, failure);
 	if (err && err != -EEXIST)
@@ -241,8 +302,8 @@ static void publish_loaded(struct namespaces *namespaces)
 	const char *name;
 	json_t *record;
 
-	json_object_foreach (namespaces->namespaces.records, name, record)
-		add_bundles(namespaces, name, record);
+	json_object_foreach (namespaces->tables[SCOPE_NAMESPACE].records, name, record)
+		add_bundles(namespaces, name);
 	ownership_publish(namespaces->config.ownership);
 }
 
@@ -250,70 +311,32 @@ int namespaces_open(const struct namespaces_config *config, struct namespaces **
 		    struct failure *failure)
 {
 	struct namespaces *opened = HEAP_NEW(struct namespaces);
+	int err = 0;
 
 	opened->config = *config;
-	opened->tenants =
-		(struct table){ "tenant", TENANTS_PREFIX, TENANTS_LIMIT, json_object(), 0 };
-	opened->namespaces = (struct table){ "namespace", NAMESPACES_PREFIX, NAMESPACES_LIMIT,
-					     json_object(), 0 };
-
-	int err = load_table(config, &opened->tenants, failure);
-	err = err ?: load_table(config, &opened->namespaces, failure);
-	if (!err && json_object_size(opened->namespaces.records))
+	opened->gates = HEAP_NEW(struct gates);
+	table_editor_init(&opened->editor, config->store);
+	for (enum scope_kind kind = 0; !err && kind < SCOPE_KIND_COUNT; kind++) {
+		opened->tables[kind] = (struct table){ kinds[kind].prefix, json_object() };
+		err = table_load(&opened->tables[kind], config->loop, config->store,
+				 kinds[kind].is_sound, failure);
+	}
+	if (!err && json_object_size(opened->tables[SCOPE_NAMESPACE].records))
 		publish_loaded(opened);
 	else if (!err)
 		err = create_defaults(opened, failure);
-	if (err) {
+	if (err)
 		namespaces_close(opened);
-		return err;
-	}
-	*namespaces = opened;
-	return 0;
+	else
+		*namespaces = opened;
+	return err;
 }
 
 void namespaces_close(struct namespaces *namespaces)
 {
-	json_decref(namespaces->tenants.records);
-	json_decref(namespaces->namespaces.records);
+	for (enum scope_kind kind = 0; kind < SCOPE_KIND_COUNT; kind++)
+		json_decref(namespaces->tables[kind].records);
+	gates_clear(namespaces->gates);
+	free(namespaces->gates);
 	free(namespaces);
-}
-
-json_t *namespaces_tenant_roles(const struct namespaces *namespaces, const char *tenant)
-{
-	return json_object_get(json_object_get(namespaces->tenants.records, tenant), "adminRoles");
-}
-
-static int compare_names(const void *first, const void *second)
-{
-	return strcmp(*(const char *const *)first, *(const char *const *)second);
-}
-
-static json_t *sorted_names(const struct table *table, const char *prefix)
-{
-	const char **names = heap_zeroed(json_object_size(table->records), sizeof(*names));
-	json_t *sorted = json_array(), *record;
-	const char *name;
-	size_t count = 0;
-
-	json_object_foreach (table->records, name, record)
-		if (strncmp(name, prefix, strlen(prefix)) == 0)
-			names[count++] = name;
-	qsort(names, count, sizeof(*names), compare_names);
-	for (size_t i = 0; i < count; i++)
-		json_array_append_new(sorted, json_string(names[i]));
-	free(names);
-	return sorted;
-}
-
-json_t *namespaces_list_tenants(const struct namespaces *namespaces)
-{
-	return sorted_names(&namespaces->tenants, "");
-}
-
-json_t *namespaces_list(const struct namespaces *namespaces, const char *tenant)
-{
-	char prefix[NAME_PART_MAX + 2];
-
-	snprintf(prefix, sizeof(prefix), "%s/", tenant);
-	return sorted_names(&namespaces->namespaces, prefix);
 }

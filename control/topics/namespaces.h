@@ -1,4 +1,4 @@
-/* Tenants and namespaces, all of which are in memory. */
+/* Clusters, tenants and namespaces, all of which are in memory. Changes take their turn. */
 #pragma once
 
 #include <jansson.h>
@@ -6,11 +6,21 @@
 #include "control/bundles/ownership.h"
 #include "control/metadata/store.h"
 #include "control/policies/policy.h"
+#include "control/topics/gates.h"
 
+#define CLUSTERS_LIMIT 1000
 #define TENANTS_LIMIT 10000
 #define NAMESPACES_LIMIT 10000
-/* Bytes in a tenant's name, and in a namespace's own part. */
+/* Bytes in a cluster's or a tenant's name, and in a namespace's own part. */
 #define NAME_PART_MAX 128
+
+/* control/metadata/record.h has the fields of each. */
+enum scope_kind {
+	SCOPE_CLUSTER,
+	SCOPE_TENANT,
+	SCOPE_NAMESPACE, /* Named "tenant/namespace". */
+	SCOPE_KIND_COUNT,
+};
 
 struct namespaces_config {
 	struct control_loop *loop;
@@ -21,8 +31,8 @@ struct namespaces_config {
 struct namespaces;
 
 /*
- * Loads them, or creates public/default on the first start, and publishes the bundle map. It runs
- * the loop meanwhile. Returns 0, or -errno with the cause in `failure`.
+ * Loads them, or creates public/default if there is no namespace, and publishes the bundle map. It
+ * runs the loop meanwhile. Returns 0, or -errno with the cause in `failure`.
  */
 int namespaces_open(const struct namespaces_config *config, struct namespaces **namespaces,
 		    struct failure *failure);
@@ -30,31 +40,50 @@ int namespaces_open(const struct namespaces_config *config, struct namespaces **
 /* No creation or change is under way. */
 void namespaces_close(struct namespaces *namespaces);
 
-/* Lent. NULL if there is no such tenant. */
-json_t *namespaces_tenant_roles(const struct namespaces *namespaces, const char *tenant);
+/* Lent. NULL if there is none. */
+json_t *namespaces_record(const struct namespaces *namespaces, enum scope_kind kind,
+			  const char *name);
 
-/* Each returns a new, sorted array of names. */
-json_t *namespaces_list_tenants(const struct namespaces *namespaces);
+/* Each returns a new, sorted array of names: all of a kind, or a tenant's namespaces. */
+json_t *namespaces_list_all(const struct namespaces *namespaces, enum scope_kind kind);
 json_t *namespaces_list(const struct namespaces *namespaces, const char *tenant);
 
-/*
- * Both take valid names. done() may run within the call, and gets -EEXIST, -ENOENT for a missing
- * tenant, -EDQUOT at the limit, or the store's error. A `bundle_count` of 0 means the default,
- * and `policies` may be NULL.
- */
-void namespaces_create_tenant(struct namespaces *namespaces, const char *tenant,
-			      json_t *admin_roles, completion_fn *done, void *context);
-void namespaces_create(struct namespaces *namespaces, const char *tenant, const char *namespace,
-		       uint32_t bundle_count, const struct policy_set *policies,
-		       completion_fn *done, void *context);
+/* Whoever creates a topic or a schema is inside its namespace's gate meanwhile. */
+struct gates *namespaces_gates(const struct namespaces *namespaces);
 
-/* `name` is `len` bytes of "tenant/namespace", which exists. */
+/* `name` is `len` bytes of "tenant/namespace". One that has just been deleted has none. */
 void namespaces_get_policies(const struct namespaces *namespaces, const char *name, size_t len,
 			     struct policy_set *policies);
 
 /*
- * Stores them, and from then on namespaces_get_policies() gives them. The namespace exists, and no
- * other such call for it is under way.
+ * All that follow take valid names, and any JSON that they are given. done() may run within the
+ * call. It gets -ENOENT if the subject or its tenant is missing, -EEXIST, -ENOTEMPTY, -EDQUOT at a
+ * limit, or -EIO from the store.
  */
+void namespaces_add(struct namespaces *namespaces, enum scope_kind kind, const char *name,
+		    json_t *record, completion_fn *done, void *context);
+
+/* Of a cluster or a tenant. With `may_add` it need not exist. */
+void namespaces_replace(struct namespaces *namespaces, enum scope_kind kind, const char *name,
+			json_t *record, bool may_add, completion_fn *done, void *context);
+
+/* A namespace is removed only through control/topics/namespace_removal.h. */
+void namespaces_remove(struct namespaces *namespaces, enum scope_kind kind, const char *name,
+		       completion_fn *done, void *context);
+
+/* A `bundle_count` of 0 means the default, and `policies` may be NULL. */
+json_t *namespace_record_new(uint32_t bundle_count, const struct policy_set *policies);
+void namespaces_create(struct namespaces *namespaces, const char *tenant, const char *namespace,
+		       uint32_t bundle_count, const struct policy_set *policies,
+		       completion_fn *done, void *context);
+
+/* Once they are stored, namespaces_get_policies() gives them. */
 void namespaces_set_policies(struct namespaces *namespaces, const char *name,
 			     const struct policy_set *policies, completion_fn *done, void *context);
+
+/* `patch` is as for properties_patch(). */
+void namespaces_patch_properties(struct namespaces *namespaces, const char *name, json_t *patch,
+				 completion_fn *done, void *context);
+
+/* Puts a namespace into the bundle map, as is needed when its removal fails halfway. */
+void namespaces_publish_bundles(struct namespaces *namespaces, const char *name);

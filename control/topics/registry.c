@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdlib.h>
 
 #include "control/topics/lane.h"
@@ -7,6 +8,9 @@
 
 _Static_assert(PARTITIONS_LIMIT < LEDGER_ID_BLOCK, "a topic's ids come from one block");
 
+static const struct topic_result no_namespace = { .status = TOPIC_NOT_FOUND,
+						  .reason = "the namespace does not exist" };
+
 static void answer_turn(struct lane *lane, struct topic_result result)
 {
 	struct turn turn = *lane_turn(lane);
@@ -14,6 +18,7 @@ static void answer_turn(struct lane *lane, struct topic_result result)
 	fifo_pop(&lane->turns);
 	lane->registry->turn_count--;
 	turn.done(turn.context, &result);
+	json_decref(turn.request.properties);
 }
 
 void lane_end_turn(struct lane *lane, enum topic_status status, const char *reason)
@@ -58,6 +63,23 @@ void lane_forget_record(struct lane *lane)
 	lane->record_is_known = false;
 }
 
+void lane_write_record(struct lane *lane, const struct topic_record *record, completion_fn *done)
+{
+	struct metadata_store *store = lane->registry->config.store;
+	char key[RECORD_KEY_SIZE], *value = topic_record_encode(record);
+
+	topic_record_key(lane->base.full, key);
+	store->ops->commit(store, &(struct metadata_entry){ key, value, record->version }, 1, done,
+			   lane);
+	free(value);
+}
+
+static void leave_namespace(const struct lane *lane)
+{
+	gate_leave(namespaces_gates(lane->registry->config.namespaces),
+		   lane->base.full + lane->base.namespace_at, lane->base.namespace_len);
+}
+
 static void finish_creation(void *context, int err, const char *cause)
 {
 	struct lane *lane = context;
@@ -65,7 +87,9 @@ static void finish_creation(void *context, int err, const char *cause)
 	struct topic_event event = { &lane->base, lane->new_partitions, lane->claim.first,
 				     &policies };
 
+	topic_quota_settle(&lane->room);
 	lane_forget_record(lane);
+	leave_namespace(lane);
 	if (err) {
 		NOTIFY_ALL(lane, in_doubt, &event);
 		lane_fail_turn(lane, cause);
@@ -81,9 +105,10 @@ static void finish_creation(void *context, int err, const char *cause)
 static void write_new_record(void *context, int err, const char *cause)
 {
 	struct lane *lane = context;
-	struct metadata_store *store = lane->registry->config.store;
 
 	if (err) {
+		topic_quota_settle(&lane->room);
+		leave_namespace(lane);
 		lane_fail_turn(lane, cause);
 		return;
 	}
@@ -91,13 +116,59 @@ static void write_new_record(void *context, int err, const char *cause)
 	struct range ledgers = { lane->claim.first, lane->claim.first + lane->claim.count };
 	struct topic_record record = { .partitions = lane->new_partitions,
 				       .ledgers = &ledgers,
-				       .range_count = 1 };
-	char key[RECORD_KEY_SIZE], *value = topic_record_encode(&record);
+				       .range_count = 1,
+				       .version = METADATA_ABSENT,
+				       .properties = lane_turn(lane)->request.properties };
 
-	topic_record_key(lane->base.full, key);
-	store->ops->commit(store, &(struct metadata_entry){ key, value, METADATA_ABSENT }, 1,
-			   finish_creation, lane);
-	free(value);
+	lane_write_record(lane, &record, finish_creation);
+}
+
+static void claim_new_ledgers(void *context, int err, const char *cause)
+{
+	struct lane *lane = context;
+
+	if (err) {
+		leave_namespace(lane);
+		lane_refuse_room(lane, err, cause);
+	} else {
+		lane_claim_ledgers(lane, lane->new_partitions, write_new_record);
+	}
+}
+
+static bool has_namespace(const struct registry *registry, const struct topic_name *name)
+{
+	return bundle_map_find(bundle_directory_peek(registry->config.bundles), name);
+}
+
+static void start_creation(struct lane *lane, uint32_t partitions)
+{
+	const struct topic_name *base = &lane->base;
+
+	lane->new_partitions = partitions;
+	if (!has_namespace(lane->registry, base)) /* It went while the turn waited. */
+		lane_end_turn(lane, no_namespace.status, no_namespace.reason);
+	else if (gate_enter(namespaces_gates(lane->registry->config.namespaces),
+			    base->full + base->namespace_at, base->namespace_len))
+		lane_claim_room(lane, MAX(partitions, 1), claim_new_ledgers);
+	else /* The deletion may yet fail, so clients should try again. */
+		lane_end_turn(lane, TOPIC_OVERLOADED, NAMESPACE_BEING_DELETED);
+}
+
+void lane_claim_room(struct lane *lane, uint32_t added, completion_fn *decided)
+{
+	lane->room = (struct topic_claim){ .added = added,
+					   .limit = lane_policies(lane).max_topics,
+					   .decided = decided,
+					   .context = lane };
+	topic_quota_claim(lane->registry->quota, &lane->base, &lane->room);
+}
+
+void lane_refuse_room(struct lane *lane, int err, const char *cause)
+{
+	if (err == -EDQUOT)
+		lane_end_turn(lane, TOPIC_NOT_ALLOWED, cause);
+	else
+		lane_fail_turn(lane, cause);
 }
 
 void lane_claim_ledgers(struct lane *lane, uint32_t partitions, completion_fn *granted)
@@ -117,49 +188,61 @@ static void close_lane(struct lane *lane)
 	free(lane);
 }
 
-/* Answers turns until one has to wait for something, whose callback comes back here. */
-void lane_serve(struct lane *lane)
+static void serve_turn(struct lane *lane)
 {
 	static void (*const actions[])(struct lane *) = {
 		[TOPIC_DELETE] = lane_delete,
 		[TOPIC_UNLOAD] = lane_unload,
 		[TOPIC_CHANGE_POLICY] = lane_change_policy,
 		[TOPIC_PUSH_POLICIES] = lane_push_policies,
+		[TOPIC_GROW] = lane_grow,
+		[TOPIC_CHANGE_PROPERTIES] = lane_change_properties,
 	};
+	const struct turn *turn = lane_turn(lane);
+	struct policy_levels levels;
 
-	while (lane->turns.count) {
-		const struct turn *turn = lane_turn(lane);
+	lane_levels(lane, &levels);
 
-		if (!lane->record_is_known) {
-			read_record(lane);
-			return;
-		}
+	struct policies_in_force policies =
+		policies_resolve(&levels, lane->registry->config.settings);
+	struct topic_decision decision =
+		topic_decide(&policies.auto_creation, &turn->request, &lane->base, turn->partition,
+			     lane->record.version == METADATA_ABSENT ? NULL : &lane->record);
 
-		struct policy_levels levels;
-
-		lane_levels(lane, &levels);
-
-		struct policies_in_force policies =
-			policies_resolve(&levels, lane->registry->config.settings);
-		struct topic_decision decision = topic_decide(
-			&policies.auto_creation, &turn->request, &lane->base, turn->partition,
-			lane->record.version == METADATA_ABSENT ? NULL : &lane->record);
-
-		switch (decision.action) {
-		case DECIDE_ANSWER:
-			decision.result.policies = &policies;
-			decision.result.levels = &levels;
-			answer_turn(lane, decision.result);
-			break;
-		case DECIDE_CREATE:
-			lane_claim_ledgers(lane, decision.result.partitions, write_new_record);
-			return;
-		case DECIDE_PROCEED:
-			actions[turn->request.verb](lane);
-			return;
-		}
+	switch (decision.action) {
+	case DECIDE_ANSWER:
+		decision.result.policies = &policies;
+		decision.result.levels = &levels;
+		decision.result.properties = lane->record.properties;
+		answer_turn(lane, decision.result);
+		lane->may_go_on = true;
+		break;
+	case DECIDE_CREATE:
+		start_creation(lane, decision.result.partitions);
+		break;
+	case DECIDE_PROCEED:
+		actions[turn->request.verb](lane);
+		break;
 	}
-	close_lane(lane);
+}
+
+/* Answers turns until one has to wait for something, whose callback comes back here. */
+void lane_serve(struct lane *lane)
+{
+	lane->may_go_on = true;
+	if (lane->is_serving)
+		return;
+	lane->is_serving = true;
+	while (lane->may_go_on && lane->turns.count) {
+		lane->may_go_on = false;
+		if (lane->record_is_known)
+			serve_turn(lane);
+		else
+			read_record(lane);
+	}
+	lane->is_serving = false;
+	if (!lane->turns.count)
+		close_lane(lane);
 }
 
 static bool has_room(const struct registry *registry, const struct lane *lane)
@@ -173,10 +256,7 @@ static struct lane *open_lane(struct registry *registry, const struct topic_name
 {
 	struct lane *lane = HEAP_NEW(struct lane);
 
-	lane->base = *name;
-	lane->base.partition = -1;
-	lane->base.len = name->base_len;
-	lane->base.full[name->base_len] = '\0';
+	topic_name_of_base(&lane->base, name);
 	lane->registry = registry;
 	lane->turns = FIFO_OF(struct turn);
 	name_map_add(&registry->lanes, &lane->by_name, lane->base.full);
@@ -187,9 +267,8 @@ static struct lane *open_lane(struct registry *registry, const struct topic_name
 void registry_submit(struct registry *registry, const struct topic_name *name,
 		     const struct topic_request *request, topic_done_fn *done, void *context)
 {
-	if (!bundle_map_find(bundle_directory_peek(registry->config.bundles), name)) {
-		done(context, &(struct topic_result){ .status = TOPIC_NOT_FOUND,
-						      .reason = "the namespace does not exist" });
+	if (!has_namespace(registry, name)) {
+		done(context, &no_namespace);
 		return;
 	}
 
@@ -206,6 +285,7 @@ void registry_submit(struct registry *registry, const struct topic_name *name,
 	lane = lane ?: open_lane(registry, name);
 	*(struct turn *)fifo_push(&lane->turns) =
 		(struct turn){ *request, name->partition, done, context };
+	json_incref(request->properties);
 	registry->turn_count++;
 }
 
@@ -214,6 +294,7 @@ struct registry *registry_create(const struct registry_config *config)
 	struct registry *registry = HEAP_NEW(struct registry);
 
 	registry->config = *config;
+	registry->quota = topic_quota_create(config->store);
 	return registry;
 }
 
@@ -231,6 +312,7 @@ bool registry_is_idle(const struct registry *registry)
 void registry_destroy(struct registry *registry)
 {
 	ASSERT(registry_is_idle(registry));
+	topic_quota_destroy(registry->quota);
 	name_map_clear(&registry->lanes);
 	free(registry);
 }

@@ -47,6 +47,7 @@ typedef void topic_event_fn(void *context, const struct topic_event *event);
  */
 struct topic_observer {
 	topic_event_fn *created;
+	topic_event_fn *grown; /* The event has the new count. */
 	topic_event_fn *deleted;
 	/* A commit has failed, so the store may or may not have the topic. */
 	topic_event_fn *in_doubt;

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "control/topics/properties.h"
 #include "dataplane/base/assert.h"
 #include "dataplane/base/heap.h"
 
@@ -26,8 +27,9 @@ char *topic_record_encode(const struct topic_record *record)
 						"count", (json_int_t)(range.end - range.first)));
 	}
 	return metadata_encode(json_pack(
-		"{s:I,s:o,s:o*}", "partitions", (json_int_t)record->partitions, "ledgers", ledgers,
-		"policies", record->policies ? policy_set_encode(record->policies) : NULL));
+		"{s:I,s:o,s:o*,s:O*}", "partitions", (json_int_t)record->partitions, "ledgers",
+		ledgers, "policies", record->policies ? policy_set_encode(record->policies) : NULL,
+		"properties", json_object_size(record->properties) ? record->properties : NULL));
 }
 
 char *topic_record_bury(const struct topic_record *record, char key[RECORD_KEY_SIZE])
@@ -68,6 +70,12 @@ static bool read_policies(json_t *policies, struct topic_record *record)
 	return json_is_object(policies) && !policy_set_decode(policies, record->policies, &failure);
 }
 
+static bool read_properties(json_t *properties, struct topic_record *record)
+{
+	record->properties = json_incref(properties);
+	return !properties || properties_are_well_formed(properties);
+}
+
 int topic_record_decode(const struct metadata_entry *entry, struct topic_record *record,
 			struct failure *failure)
 {
@@ -75,7 +83,8 @@ int topic_record_decode(const struct metadata_entry *entry, struct topic_record 
 
 	json_t *fields = metadata_decode(entry, failure);
 	bool valid = fields && read_fields(fields, record) &&
-		     read_policies(json_object_get(fields, "policies"), record);
+		     read_policies(json_object_get(fields, "policies"), record) &&
+		     read_properties(json_object_get(fields, "properties"), record);
 
 	if (fields && !valid)
 		metadata_refuse(entry, failure);
@@ -89,6 +98,7 @@ void topic_record_clear(struct topic_record *record)
 {
 	free(record->ledgers);
 	free(record->policies);
+	json_decref(record->properties);
 	*record = (struct topic_record){ 0 };
 }
 
@@ -104,4 +114,9 @@ uint64_t topic_record_ledger_id(const struct topic_record *record, uint32_t inde
 		remaining -= range.end - range.first;
 	}
 	UNREACHABLE();
+}
+
+bool topic_record_was_added(const struct topic_record *record, uint32_t index)
+{
+	return index >= record->ledgers[0].end - record->ledgers[0].first;
 }

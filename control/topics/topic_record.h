@@ -8,11 +8,12 @@
 
 struct topic_record {
 	uint32_t partitions; /* 0: not partitioned */
-	/* One ledger id per partition, in order. Growing a topic would add a range. */
+	/* One ledger id per partition, in order. Each growth of the topic adds a range. */
 	struct range *ledgers;
 	size_t range_count;
 	uint64_t version;
 	struct policy_set *policies; /* The topic's own; NULL if it has never had any. */
+	json_t *properties;          /* May be NULL. */
 };
 
 /* `name` is a full name, or the start of some. */
@@ -33,3 +34,6 @@ void topic_record_clear(struct topic_record *record);
 
 /* `index` is a partition's, or 0 for a topic that has none. */
 uint64_t topic_record_ledger_id(const struct topic_record *record, uint32_t index);
+
+/* Whether the topic got that partition by growing. */
+bool topic_record_was_added(const struct topic_record *record, uint32_t index);

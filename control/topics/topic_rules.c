@@ -18,6 +18,18 @@ static struct topic_decision answer(uint32_t partitions, uint64_t ledger_id)
 					{ .partitions = partitions, .ledger_id = ledger_id } };
 }
 
+static struct topic_decision describe(const struct topic_record *record)
+{
+	struct topic_decision decision =
+		answer(record->partitions, topic_record_ledger_id(record, 0));
+	struct range last = record->ledgers[record->range_count - 1];
+
+	decision.result.last_growth_from = record->partitions;
+	if (record->range_count > 1)
+		decision.result.last_growth_from -= (uint32_t)(last.end - last.first);
+	return decision;
+}
+
 static struct topic_decision create(uint32_t partitions)
 {
 	return (struct topic_decision){ DECIDE_CREATE, { .partitions = partitions } };
@@ -34,14 +46,26 @@ static bool may_be_partitioned(const struct topic_name *name)
 	return !strstr(name->full + name->local_at, TOPIC_PARTITION_INFIX);
 }
 
-static struct topic_decision for_present_partition(enum topic_verb verb, uint64_t ledger_id)
+static struct topic_decision
+for_present_partition(enum topic_verb verb, const struct topic_record *record, uint32_t index)
 {
 	if (verb == TOPIC_CREATE)
 		return refuse(TOPIC_CONFLICT, "that is a partition of an existing topic");
 	if (verb == TOPIC_DELETE)
 		return refuse(TOPIC_CONFLICT,
 			      "a partition is deleted only with its whole partitioned topic");
-	return verb == TOPIC_UNLOAD ? proceed() : answer(0, ledger_id);
+	if (verb == TOPIC_GROW)
+		return refuse(TOPIC_CONFLICT, "that is a partition; name its partitioned topic");
+	if (verb == TOPIC_CHANGE_PROPERTIES)
+		return refuse(TOPIC_NOT_ALLOWED,
+			      "a partition has the properties of its partitioned topic");
+	if (verb == TOPIC_UNLOAD)
+		return proceed();
+
+	struct topic_decision decision = answer(0, topic_record_ledger_id(record, index));
+
+	decision.result.was_added = topic_record_was_added(record, index);
+	return decision;
 }
 
 static struct topic_decision for_absent_partition(enum topic_verb verb, bool may_create,
@@ -58,6 +82,19 @@ static struct topic_decision for_absent_partition(enum topic_verb verb, bool may
 		      "that is a partition's name, and there is no such partitioned topic");
 }
 
+static struct topic_decision for_growth(uint32_t wanted, const struct topic_record *record)
+{
+	if (!record->partitions)
+		return refuse(TOPIC_CONFLICT, "the topic is not partitioned");
+	if (wanted < record->partitions)
+		return refuse(TOPIC_NOT_ALLOWED, "the number of partitions can only grow");
+	if (wanted == record->partitions)
+		return describe(record);
+	if (record->range_count > TOPIC_MAX_GROWTHS)
+		return refuse(TOPIC_NOT_ALLOWED, "the topic has grown as often as a topic may");
+	return proceed();
+}
+
 static struct topic_decision for_present_topic(const struct topic_request *request,
 					       const struct topic_record *record)
 {
@@ -65,7 +102,7 @@ static struct topic_decision for_present_topic(const struct topic_request *reque
 	case TOPIC_COUNT:
 		return answer(record->partitions, 0);
 	case TOPIC_INSPECT:
-		return answer(record->partitions, topic_record_ledger_id(record, 0));
+		return describe(record);
 	case TOPIC_RESOLVE:
 		if (record->partitions)
 			return refuse(TOPIC_NOT_ALLOWED,
@@ -83,6 +120,9 @@ static struct topic_decision for_present_topic(const struct topic_request *reque
 		if (!record->partitions && request->partitioned)
 			return refuse(TOPIC_NOT_FOUND, "the topic is not partitioned; use delete");
 		return proceed();
+	case TOPIC_GROW:
+		return for_growth(request->partitions, record);
+	case TOPIC_CHANGE_PROPERTIES:
 	case TOPIC_UNLOAD:
 	case TOPIC_CHANGE_POLICY:
 	case TOPIC_PUSH_POLICIES:
@@ -125,7 +165,6 @@ struct topic_decision topic_decide(const struct auto_creation *auto_creation,
 		return record ? for_present_topic(request, record)
 			      : for_absent_topic(auto_creation, request, may_create, base);
 	if ((uint32_t)partition < partitions)
-		return for_present_partition(request->verb,
-					     topic_record_ledger_id(record, (uint32_t)partition));
+		return for_present_partition(request->verb, record, (uint32_t)partition);
 	return for_absent_partition(request->verb, may_create, partitions);
 }

@@ -7,6 +7,9 @@
 
 #define PARTITION_HAS_NO_POLICIES "a partition has the policies of its partitioned topic"
 
+/* Each adds to the topic's record, which is read whenever a partition loads. */
+#define TOPIC_MAX_GROWTHS 1000
+
 struct topic_request {
 	enum topic_verb {
 		TOPIC_COUNT,   /* How many partitions has it? */
@@ -17,6 +20,8 @@ struct topic_request {
 		TOPIC_UNLOAD, /* Evicts its producers and consumers, who come back by themselves. */
 		TOPIC_CHANGE_POLICY, /* Stores the change, and then does as the next. */
 		TOPIC_PUSH_POLICIES, /* Gives its loaded partitions those in force. */
+		TOPIC_GROW,          /* To `partitions`, which it may have already. */
+		TOPIC_CHANGE_PROPERTIES,
 	} verb;
 	bool may_create;     /* COUNT and RESOLVE: the client permits auto-creation. */
 	uint32_t partitions; /* CREATE: 0 for a non-partitioned topic. */
@@ -30,6 +35,9 @@ struct topic_request {
 	 */
 	bool (*confirm)(void *context, uint32_t partitions);
 	const struct policy_change *change; /* CHANGE_POLICY. Kept until done(). */
+	/* CREATE, optional. CHANGE_PROPERTIES: as for properties_patch(). Gets another reference.
+	 */
+	json_t *properties;
 };
 
 enum topic_status {
@@ -48,6 +56,10 @@ struct topic_result {
 	const char *reason;
 	uint32_t partitions;
 	uint64_t ledger_id; /* For a partitioned topic that is inspected, its first partition's. */
+	/* GROW and INSPECT: the count before the last growth, or the count if there was none. */
+	uint32_t last_growth_from;
+	bool was_added;     /* It is a partition that its topic got by growing. */
+	json_t *properties; /* The whole topic's, or NULL. Lent for the callback. */
 	/*
 	 * Lent for the callback. COUNT, RESOLVE and INSPECT have them unless the namespace is
 	 * missing, the registry is overloaded or the store failed. A missing topic has its

@@ -39,7 +39,7 @@ struct topic_answer {
 
 /*
  * MAIL_ASK_INHERITANCE: which durable subscriptions does this added partition start with? The tail
- * is its name. MAIL_INHERITANCE echoes the head, and its tail is their names, each with its NUL.
+ * is its name. MAIL_INHERITANCE echoes the head, and its tail is what ERRAND_BEQUEATH gives.
  */
 struct inheritance_mail {
 	uint64_t token;
@@ -80,6 +80,7 @@ enum errand_kind {
 	ERRAND_TERMINATE,         /* Gives an entry_position: the last entry. */
 	ERRAND_GET_LAST_ID,       /* Gives an entry_position. */
 	ERRAND_REPORT,            /* stats_mail.h */
+	ERRAND_BEQUEATH,          /* dataplane/topic/inheritance.h */
 	ERRAND_START_COMPACTION,  /* compaction_mail.h */
 	ERRAND_COMPACTION_STATUS, /* compaction_mail.h */
 	ERRAND_UPKEEP,            /* upkeep_mail.h */

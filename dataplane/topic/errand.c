@@ -5,6 +5,7 @@
 #include "dataplane/base/heap.h"
 #include "dataplane/topic/compaction.h"
 #include "dataplane/topic/entry_errand.h"
+#include "dataplane/topic/inheritance.h"
 #include "dataplane/topic/last_id.h"
 #include "dataplane/topic/partition.h"
 #include "dataplane/topic/producer.h"
@@ -87,6 +88,9 @@ static void run(struct errand *errand)
 		break;
 	case ERRAND_REPORT:
 		report_errand(errand);
+		break;
+	case ERRAND_BEQUEATH:
+		inheritance_errand(errand);
 		break;
 	case ERRAND_START_COMPACTION:
 	case ERRAND_COMPACTION_STATUS:

@@ -40,13 +40,13 @@ struct partition_part {
 	void (*closing)(struct partition *partition);
 };
 
-extern const struct partition_part producers_part, pacing_part, compaction_part, upkeep_part,
-	stats_part;
+extern const struct partition_part inheritance_part, producers_part, pacing_part, compaction_part,
+	upkeep_part, stats_part;
 
 #define PART_TELL(part, hook, ...) ((part).hook ? (part).hook(__VA_ARGS__) : (void)0)
 
 /* Upkeep comes last, since what it may drop depends on the others. */
 #define PARTS_TELL(hook, ...)                                                                      \
-	(PART_TELL(stats_part, hook, __VA_ARGS__), PART_TELL(producers_part, hook, __VA_ARGS__),   \
-	 PART_TELL(pacing_part, hook, __VA_ARGS__), PART_TELL(compaction_part, hook, __VA_ARGS__), \
-	 PART_TELL(upkeep_part, hook, __VA_ARGS__))
+	(PART_TELL(stats_part, hook, __VA_ARGS__), PART_TELL(inheritance_part, hook, __VA_ARGS__), \
+	 PART_TELL(producers_part, hook, __VA_ARGS__), PART_TELL(pacing_part, hook, __VA_ARGS__),  \
+	 PART_TELL(compaction_part, hook, __VA_ARGS__), PART_TELL(upkeep_part, hook, __VA_ARGS__))

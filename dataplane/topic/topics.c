@@ -10,6 +10,7 @@
 #include "dataplane/topic/compaction.h"
 #include "dataplane/topic/consumer_requests.h"
 #include "dataplane/topic/dispatch.h"
+#include "dataplane/topic/inheritance.h"
 #include "dataplane/topic/loaded_list.h"
 #include "dataplane/topic/pacing.h"
 #include "dataplane/topic/partition.h"
@@ -76,6 +77,7 @@ static void receive_resolved(struct topics *topics, const struct mail *mail)
 	struct partition *partition = slot_table_peek(&topics->partitions, answer->token);
 
 	ASSERT(partition);
+	partition->was_added = answer->was_added;
 	partition_resolved(partition, answer, mail->tail);
 }
 
@@ -146,6 +148,9 @@ void topics_receive(struct topics *topics, unsigned from, const struct mail *mai
 	case MAIL_CHECK_UNUSED:
 	case MAIL_UNLOAD_TOPIC:
 		receive_order(topics, from, mail);
+		break;
+	case MAIL_INHERITANCE:
+		inheritance_receive(topics, mail);
 		break;
 	case MAIL_SCHEMA_CHECKED:
 		attachment_schema_checked(topics, mail->head, mail->tail);

@@ -163,6 +163,9 @@ int topic_name_parse(struct topic_name *name, const char *text, struct failure *
 	find_partition(name);
 	if (is_dot_segment(local, strlen(local)))
 		return failure_set(failure, -EINVAL, "a topic may not be named '.' or '..'");
+	/* The Java client cannot name such a topic. */
+	if (is_blank(local))
+		return failure_set(failure, -EINVAL, "a topic's name may not be blank");
 	return name->base_len > TOPIC_BASE_NAME_MAX ? refuse_length(failure) : 0;
 }
 
@@ -177,6 +180,14 @@ int topic_name_parse_bytes(struct topic_name *name, const char *bytes, size_t le
 	for (size_t i = 0; i < len; i++)
 		text[i] = bytes[i] ? bytes[i] : '\n';
 	return topic_name_parse(name, text, failure);
+}
+
+void topic_name_of_base(struct topic_name *base, const struct topic_name *name)
+{
+	*base = *name;
+	base->partition = -1;
+	base->len = name->base_len;
+	base->full[name->base_len] = '\0';
 }
 
 void topic_name_of_partition(struct topic_name *name, const struct topic_name *base, int32_t index)

@@ -34,6 +34,9 @@ int topic_name_parse(struct topic_name *name, const char *text, struct failure *
 int topic_name_parse_bytes(struct topic_name *name, const char *bytes, size_t len,
 			   struct failure *failure);
 
+/* The partitioned topic's, if `name` is a partition's; otherwise a copy. */
+void topic_name_of_base(struct topic_name *base, const struct topic_name *name);
+
 /* `base` is not itself a partition. */
 void topic_name_of_partition(struct topic_name *name, const struct topic_name *base, int32_t index);
 

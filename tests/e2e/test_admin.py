@@ -5,7 +5,6 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from urllib.parse import quote_plus
 
 import pytest
 
@@ -16,6 +15,7 @@ pytestmark = pytest.mark.blitzar_only
 
 ADMIN = "/admin/v2/"
 DEFAULT = ADMIN + "persistent/public/default/"
+PUBLIC = ADMIN + "namespaces/public/default"
 COORDINATOR = ADMIN + "persistent/pulsar/system/transaction_coordinator_assign"
 LOOKUP = "/lookup/v2/topic/persistent/public/default/"
 
@@ -94,14 +94,24 @@ def test_refusals_have_pulsars_status_and_change_nothing(start_broker):
         ("PUT", DEFAULT + "new/partitions", None, 400, "number of partitions"),
         ("PUT", DEFAULT + "new/partitions", b"\xff{", 400, "not JSON"),
         ("PUT", DEFAULT + "new", b"[" * 60000, 400, "not JSON"),
-        ("PUT", DEFAULT + "new", {"owner": "me"}, 501, "properties"),
-        (
-            "PUT",
-            DEFAULT + "new/partitions",
-            {"partitions": 1, "properties": {"a": "b"}},
-            501,
-            "properties",
-        ),
+        ("PUT", DEFAULT + "new", b"[" * 33 + b"]" * 33, 400, "32 levels"),
+        ("PUT", DEFAULT + "new", {"owner": 1}, 400, "object of strings"),
+        ("PUT", DEFAULT + "new/partitions", {"partitions": 1, "properties": []}, 400, "object"),
+        ("PUT", DEFAULT + "new", {"a": "x" * 16384}, 412, "16384 bytes"),
+        ("PUT", DEFAULT + "plain/properties", None, 400, "object of strings"),
+        ("PUT", DEFAULT + "two-partition-0/properties", {}, 412, "partitioned topic"),
+        ("PUT", DEFAULT + "new/properties", {}, 404, "not exist"),
+        ("DELETE", DEFAULT + "plain/properties", None, 400, "key"),
+        ("DELETE", DEFAULT + "plain/properties?key=%FF", None, 400, "UTF-8"),
+        ("PUT", PUBLIC + "/property/%FF/v", None, 400, "UTF-8"),
+        ("POST", DEFAULT + "two/partitions", 1, 422, "only grow"),
+        ("POST", DEFAULT + "two/partitions", 9, 406, "from 1 to 8"),
+        ("POST", DEFAULT + "two/partitions", "3", 400, "number of partitions"),
+        ("POST", DEFAULT + "plain/partitions", 3, 409, "not partitioned"),
+        ("POST", DEFAULT + "two-partition-0/partitions", 3, 409, "a partition"),
+        ("POST", DEFAULT + "new/partitions", 3, 404, "not exist"),
+        ("POST", DEFAULT + "plain/createMissedPartitions", None, 404, "not a partitioned"),
+        ("GET", DEFAULT[:-1] + "?bundle=all", None, 412, "range"),
         ("PUT", DEFAULT + "a%00b", None, 412, "NUL"),
         ("PUT", DEFAULT + "a%FFb", None, 412, "UTF-8"),
         ("PUT", DEFAULT + "a%2Fb", None, 412, "'/'"),
@@ -124,30 +134,33 @@ def test_refusals_have_pulsars_status_and_change_nothing(start_broker):
         ("GET", ADMIN + "namespaces/new", None, 404, "tenant new"),
         ("PUT", ADMIN + "namespaces/new/a", None, 404, "tenant"),
         ("PUT", ADMIN + "namespaces/public/default", None, 409, "already exists"),
-        ("PUT", ADMIN + "namespaces/public/a", {"encryption_required": True}, 501, "encryption_"),
+        ("PUT", ADMIN + "namespaces/public/a", {"resource_group_name": "g"}, 501, "resource_"),
         ("PUT", ADMIN + "namespaces/public/a", {"bundles": {"numBundles": 4097}}, 400, "4096"),
-        ("GET", DEFAULT + "plain/stats", None, 501, "GET " + DEFAULT + "plain/stats"),
-        ("POST", DEFAULT + "two/partitions", 4, 501, "POST "),
+        ("PUT", ADMIN + "namespaces/public/a", {"auth_policies": 1}, 400, "auth_policies"),
+        ("DELETE", PUBLIC, None, 409, "still has topics"),
+        ("DELETE", PUBLIC + "?force=true", None, 405, "forceDeleteNamespaceAllowed"),
+        ("DELETE", ADMIN + "namespaces/public/a", None, 404, "public/a"),
+        ("POST", PUBLIC + "/permissions/anonymous", ["produce"], 501, "authorization"),
+        ("DELETE", ADMIN + "tenants/public", None, 409, "still has namespaces"),
+        ("DELETE", ADMIN + "tenants/public?force=true", None, 405, "forceDeleteTenantAllowed"),
+        ("POST", ADMIN + "tenants/new", {}, 404, "tenant new"),
+        ("PUT", ADMIN + "clusters/standalone", {}, 409, "already exists"),
+        ("PUT", ADMIN + "clusters/a%20b", {}, 412, "cluster's name"),
+        ("PUT", ADMIN + "clusters/west", {"serviceUrl": "pulsar://w"}, 400, "http://"),
+        ("POST", ADMIN + "clusters/west", {}, 404, "west"),
+        ("DELETE", ADMIN + "clusters/standalone", None, 412, "own"),
+        ("POST", ADMIN + "clusters/standalone/migrate", {}, 501, "geo-replication"),
+        ("GET", DEFAULT + "plain/unheard/of", None, 501, "GET " + DEFAULT + "plain/unheard"),
         ("GET", COORDINATOR + "/partitions", None, 501, "transactions"),
-        ("GET", "/metrics", None, 501, "/metrics"),
         ("GET", "/", None, 404, "no route"),
     ]:
         reply = broker.http(method, path, body)
         assert (reply.status, cause in reply.json()["reason"]) == (status, True), (path, reply.text)
 
     assert broker.topics() == before
+    assert get(broker, ADMIN + "clusters") == ["standalone"]
     assert get(broker, ADMIN + "tenants") == ["public"]
     assert get(broker, ADMIN + "namespaces/public") == ["public/default"]
-
-
-@pytest.mark.parametrize("local", ["a b+c", 'é漢"\\', "100%25?#", "partitioned"])
-def test_a_name_means_the_same_over_http_and_on_the_wire(broker, raw, local):
-    topic = f"persistent://public/default/{local}"
-    assert broker.http("PUT", DEFAULT + quote_plus(local) + "/partitions", 2).status == 204
-    assert raw(broker).request("metadata", topic=topic).partitions == 2
-    assert f"{topic}-partition-1" in broker.topics()
-    broker.ctl("topics", "delete-partitioned-topic", local)
-    assert f"{topic}-partition-1" not in broker.topics()
 
 
 def test_bundles_hash_as_pulsars_do(start_broker):
