@@ -27,6 +27,7 @@ def stall(raw, broker, topic, subscription):
     client.subscribe(topic, subscription, permits=2**30)
 
 
+@pytest.mark.heavy  # The sanitizer holds on to freed memory.
 def test_stalled_consumers_share_a_budget(start_broker, transport, connect, raw, topic):
     """Each could hold 4 MiB by its own bound."""
     broker = start_broker(3, transport=transport, sendBufferSizeMB=BUDGET_MB)

@@ -139,7 +139,7 @@ def test_a_client_behind_a_gateway_and_a_narrow_path(
     broker = start_broker(shards, veth, dpdkGateway=veth.kernel_address)
     run(*far_network, "ping", "-c", 1, "-w", 30, broker.host)
 
-    monkeypatch.setitem(COMMANDS, "far", [*far_network, *COMMANDS["python"]])
-    driver = Driver("far", tmp_path / "driver.log")
+    monkeypatch.setitem(COMMANDS, "python", [*far_network, *COMMANDS["python"]])
+    driver = Driver("python", tmp_path / "driver.log")
     request.addfinalizer(driver.close)
     exchange(broker, Client(driver, broker.url), topic)
