@@ -4,7 +4,7 @@
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) --output-sync=target
 SANITIZED = SANITIZE=1 BUILD=$(BUILD)/sanitize
 
-.PHONY: packages check-packages run demo lint e2e e2e-pulsar test e2e-plain e2e-sanitized
+.PHONY: packages check-packages run demo lint e2e e2e-pulsar test e2e-plain e2e-sanitized tidy-when-idle
 
 packages:
 	@scripts/packages.sh build
@@ -50,13 +50,15 @@ e2e-pulsar:
 test:
 	@scripts/packages.sh test
 	@scripts/test-tools.sh python java go
-	@$(MAKE) lint
+	scripts/lint.sh
 	@$(MAKE) $(PARALLEL) all bench-programs unit
 	@$(MAKE) $(PARALLEL) $(SANITIZED) all unit
-	@echo "Running the end-to-end tests, plain and sanitized. Each run reports when it ends."
-	@$(MAKE) $(PARALLEL) e2e-plain e2e-sanitized
+	@echo "Running clang-tidy and the end-to-end tests, plain and sanitized. Each reports at its end."
+	@$(MAKE) -j3 --output-sync=target e2e-plain e2e-sanitized tidy-when-idle
 
-# A run keeps about one core busy and has its own network, so the two go side by side.
+# A run has its own network and often waits, so the two go side by side, and clang-tidy gets the rest.
+tidy-when-idle:
+	@nice -n 19 env -u MAKEFLAGS make -j$(shell nproc) --output-sync=target BUILD=$(BUILD) tidy
 e2e-plain:
 	BUILD=$(BUILD) scripts/e2e.sh --durations=10
 e2e-sanitized:
