@@ -1,6 +1,7 @@
 #include "dataplane/topic/upkeep_backlog.h"
 
 #include "dataplane/topic/producer.h"
+#include "dataplane/topic/stats.h"
 #include "dataplane/topic/subscription.h"
 #include "dataplane/topic/upkeep.h"
 
@@ -132,7 +133,7 @@ static bool skip_to(struct partition *partition, uint64_t end, uint64_t *counter
 		uint64_t skipped = subscription_skip_to(subscription, first + span);
 
 		*counter += skipped;
-		subscription->expired_entries += skipped;
+		stats_count_discards(subscription, skipped);
 		allowance -= span;
 		if (!allowance)
 			return false;

@@ -37,6 +37,7 @@ class Blitzar(PerfSystem):
             f"webServicePort={self.web_port}",
             f"shardCpus={self.setup.server_cpu}",
             "brokerDeleteInactiveTopicsEnabled=false",
+            "loadBalancerEnabled=false",
             *(self.device_settings() if self.bypasses else ()),
             *self.setup.settings,
         ):

@@ -17,7 +17,8 @@ from bench.results import RunError
 from bench.scale_report import Crowd, Results, Stage, Topics
 from bench.system import Setup, http, ports
 
-SAMPLES = 2000
+# A fiftieth of the topics are sampled, one at a time, but no more than this.
+MOST_SAMPLES = 2000
 # The slowest pace that is waited for. The load itself gives up on a broker that falls silent.
 LEAST_PER_S = 200
 # What the broker keeps from its clients; see docs/storage.md.
@@ -153,8 +154,9 @@ def grow(broker: Broker, had: int, topics: int, repeats: int) -> Stage:
         starts_s.append(broker.start())
     started_bytes = broker.resident_bytes()
     broker.await_calm()
-    lookups = broker.tour("look-up", 0, topics, SAMPLES)
-    reads = broker.tour("read", 0, topics, SAMPLES)
+    samples = min(MOST_SAMPLES, topics // 50 + 1)
+    lookups = broker.tour("look-up", 0, topics, samples)
+    reads = broker.tour("read", 0, topics, samples)
     return Stage(
         topics=topics,
         created_per_s=(topics - had) / filling["seconds"],

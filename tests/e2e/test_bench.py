@@ -6,7 +6,7 @@ import pytest
 
 from bench import kafka, render
 from bench.results import RunError, Sample, Window, figures_of, judge, summarize
-from bench.workloads import TARGETS, WORKLOADS, select
+from bench.workloads import TARGETS, WORKLOADS, chooses_scale, select
 
 pytestmark = pytest.mark.blitzar_only
 
@@ -42,6 +42,12 @@ def test_selection_narrows_workloads_to_the_systems_that_run_them():
 def test_a_bad_selection_is_refused(workloads, systems, reason):
     with pytest.raises(ValueError, match=reason):
         select(workloads, systems)
+
+
+def test_scale_runs_only_when_it_is_named():
+    assert not chooses_scale("")
+    assert chooses_scale("small,scale")
+    assert select("scale", "") == []
 
 
 def test_a_default_run_has_both_sides_of_every_target():
