@@ -3,9 +3,12 @@
 #include "dataplane/client/connection.h"
 #include "dataplane/client/intake.h"
 #include "dataplane/client/output.h"
+#include "dataplane/client/send_budget.h"
 
 /* For CONNECT to arrive, when there is no keep-alive interval to go by. */
 #define HANDSHAKE_US (30 * SECOND_US)
+
+#define PING_RETRY_US (500 * MILLISECOND_US)
 
 struct pending_probe {
 	unsigned shard;
@@ -55,11 +58,30 @@ void liveness_answer_probes(struct connection *connection)
 	fifo_clear(probes);
 }
 
+static void set_timer(struct connection *connection, uint64_t tick_us)
+{
+	timer_set(
+		&connection->clients->timers, &connection->timer,
+		MIN(MIN(tick_us, connection->probe_deadline_us), connection->partial.deadline_us));
+}
+
 void liveness_restart_timer(struct connection *connection)
 {
-	timer_set(&connection->clients->timers, &connection->timer,
-		  MIN(MIN(connection->tick_us, connection->probe_deadline_us),
-		      connection->partial.deadline_us));
+	set_timer(connection, connection->tick_us);
+}
+
+/*
+ * A PING holds a whole block until the peer acknowledges it, and clients that connected together
+ * are due together. Tens of thousands would spend the send budget. None waits over an interval.
+ */
+static bool ping_must_wait(const struct connection *connection)
+{
+	const struct clients *clients = connection->clients;
+
+	return connection->has_connected && connection->heard_since_tick &&
+	       !stream_backlog(connection->stream) &&
+	       clients->now_us - connection->tick_us < clients->config.keep_alive_us &&
+	       !send_budget_has_room_for_keep_alive(clients);
 }
 
 /* Returns false if it closed the connection. */
@@ -109,6 +131,8 @@ void liveness_timer_fired(struct connection *connection)
 		}
 		liveness_answer_probes(connection);
 	}
-	if (connection->tick_us > clients->now_us || keep_alive(connection))
+	if (connection->tick_us <= clients->now_us && ping_must_wait(connection))
+		set_timer(connection, clients->now_us + PING_RETRY_US);
+	else if (connection->tick_us > clients->now_us || keep_alive(connection))
 		liveness_restart_timer(connection);
 }

@@ -27,6 +27,11 @@ static size_t limit_of(const struct clients *clients)
 	return clients->config.send_buffer_bytes ?: SIZE_MAX;
 }
 
+bool send_budget_has_room_for_keep_alive(const struct clients *clients)
+{
+	return send_budget_used(clients) < limit_of(clients) / 8;
+}
+
 void send_budget_review(struct clients *clients)
 {
 	struct send_budget *budget = &clients->send_budget;

@@ -2,6 +2,7 @@
  * The bound on what all of a shard's connections have left unsent. The more of it is used, the
  * more is done about it:
  *
+ *	1/8  keep-alive PINGs to idle connections wait their turn
  *	1/4  a connection keeps only the backlog that it has shown it can take at once
  *	1/2  connections that have taken nothing for STALL_US are reset
  *	3/4  consumers must show that they are there: roll_call.h
@@ -24,6 +25,8 @@ void send_budget_start(struct clients *clients);
 
 /* In whole blocks, and with what closed connections still have to deliver. */
 size_t send_budget_used(const struct clients *clients);
+
+bool send_budget_has_room_for_keep_alive(const struct clients *clients);
 
 /* Takes in what has been written and sent. It closes nothing, so mail may be being handled. */
 void send_budget_review(struct clients *clients);

@@ -278,6 +278,61 @@ static void unread_replies_count_against_the_budget(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, rig_tear_down)
 
+/* Each of those whose PING has come takes it and answers. Returns how many. */
+static unsigned answer_pings(struct rig *rig, unsigned count)
+{
+	Pb__Empty pong = PB__EMPTY__INIT;
+	unsigned answered = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		assert_false(consumers[i]->closed);
+		if (peer_next(rig, consumers[i])) {
+			PEER_REQUEST(consumers[i], COMMAND_PONG, pong, &pong);
+			answered++;
+		}
+	}
+	return answered;
+}
+
+static void connect_idle_crowd(struct rig *rig, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++)
+		consumers[i] = rig_connect(rig, 0);
+	rig->now_us += RIG_KEEP_ALIVE_US;
+	rig_settle(rig);
+}
+
+static void keep_alives_to_a_slow_crowd_take_turns(void **state)
+{
+	const unsigned turn = BUDGET / 8 / BYTE_QUEUE_BLOCK, turns = 9;
+	struct rig *rig = *state;
+
+	connect_idle_crowd(rig, turns * turn);
+	for (unsigned i = 0; i < turns; i++) {
+		/* Longer than it takes to count as stalled. */
+		for (unsigned sweep = 0; sweep < 3; sweep++) {
+			rig->now_us += STALL_US;
+			rig_settle(rig);
+		}
+		assert_int_equal(answer_pings(rig, turns * turn), turn);
+	}
+	assert_int_equal(rig_counter(rig, "connections_stalled"), 0);
+}
+
+static void a_keep_alive_waits_its_turn_for_one_interval_at_most(void **state)
+{
+	const unsigned turn = BUDGET / 8 / BYTE_QUEUE_BLOCK;
+	struct rig *rig = *state;
+
+	connect_idle_crowd(rig, 3 * turn);
+	rig->now_us += RIG_KEEP_ALIVE_US;
+	rig_settle(rig);
+	assert_int_equal(rig_counter(rig, "keep_alive_timeouts"), turn);
+	rig->now_us += RIG_KEEP_ALIVE_US;
+	rig_settle(rig);
+	assert_int_equal(rig_counter(rig, "keep_alive_timeouts"), 3 * turn);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -290,6 +345,8 @@ int main(void)
 		TEST(consumers_that_read_slowly_wait_for_the_budget_and_are_never_reset),
 		TEST(one_non_persistent_message_cannot_overrun_the_budget),
 		TEST(unread_replies_count_against_the_budget),
+		TEST(keep_alives_to_a_slow_crowd_take_turns),
+		TEST(a_keep_alive_waits_its_turn_for_one_interval_at_most),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
