@@ -9,10 +9,11 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from bench.process import PATIENCE_S, Process
+from bench.render import number
 from bench.results import RunError
 from bench.scale_report import Crowd, Results, Stage, Topics
 from bench.system import Setup, http, ports
@@ -117,7 +118,7 @@ class Broker:
     def tour(self, verb: str, first: int, count: int, samples: int = 0) -> dict[str, float]:
         load = self.load(verb, first, count, samples)
         result: dict[str, float] = json.loads(load.finish(PATIENCE_S + count / LEAST_PER_S))
-        if result["topics"] != min(samples or count, count):
+        if not samples and result["topics"] != count:
             raise RunError(f"{verb} covered {result['topics']} topics")
         return result
 
@@ -157,7 +158,7 @@ def grow(broker: Broker, had: int, topics: int, repeats: int) -> Stage:
     samples = min(MOST_SAMPLES, topics // 50 + 1)
     lookups = broker.tour("look-up", 0, topics, samples)
     reads = broker.tour("read", 0, topics, samples)
-    return Stage(
+    stage = Stage(
         topics=topics,
         created_per_s=(topics - had) / filling["seconds"],
         crash_start_s=crash_start_s,
@@ -168,6 +169,8 @@ def grow(broker: Broker, had: int, topics: int, repeats: int) -> Stage:
         first_message_p50_us=reads["p50_us"],
         first_message_p99_us=reads["p99_us"],
     )
+    say(", ".join(f"{name} {number(value)}" for name, value in asdict(stage).items()))
+    return stage
 
 
 def measure_topics(setup: Setup, plan: Plan) -> Topics:

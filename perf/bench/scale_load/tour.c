@@ -7,7 +7,8 @@
 #include "perf/histogram.h"
 #include "perf/pulsar/codec.h"
 
-#define WINDOW 1024
+#define WINDOW 2048
+#define SAMPLING_US (10 * SECOND_US)
 #define MESSAGE_BYTES 128
 #define TOPIC_FORMAT "persistent://public/default/scale-%u"
 #define SUBSCRIPTION "scale"
@@ -28,6 +29,7 @@ struct tour {
 	struct peer peer;
 	struct tour_plan plan;
 	uint32_t total, begun, finished;
+	uint64_t began_us;
 	struct histogram durations;
 	struct stop stops[WINDOW];
 };
@@ -142,6 +144,8 @@ static void begin_next(struct tour *tour, struct stop *stop)
 	const struct tour_plan *plan = &tour->plan;
 
 	*stop = (struct stop){ .began_ns = clock_read_ns(CLOCK_MONOTONIC) };
+	if (plan->samples && tour->begun && clock_monotonic_us() - tour->began_us > SAMPLING_US)
+		tour->total = tour->begun;
 	if (tour->begun == tour->total)
 		return;
 
@@ -264,15 +268,13 @@ void tour_run(struct transport *transport, const struct tour_plan *plan)
 	peer_open(&tour->peer, &tour->peers, plan->port);
 	while (!tour->peers.established)
 		peers_await_frame(&tour->peers);
-
-	uint64_t began_us = clock_monotonic_us();
-
+	tour->began_us = clock_monotonic_us();
 	for (size_t i = 0; i < (plan->samples ? 1 : WINDOW); i++)
 		begin_next(tour, &tour->stops[i]);
 	while (tour->finished < tour->total)
 		peers_await_frame(&tour->peers);
 	printf("{\"topics\": %u, \"seconds\": %.6f, \"p50_us\": %.1f, \"p99_us\": %.1f}\n",
-	       tour->finished, (double)(clock_monotonic_us() - began_us) / SECOND_US,
+	       tour->finished, (double)(clock_monotonic_us() - tour->began_us) / SECOND_US,
 	       (double)histogram_percentile(&tour->durations, 50) / 1000,
 	       (double)histogram_percentile(&tour->durations, 99) / 1000);
 	peer_close(&tour->peer);

@@ -13,7 +13,8 @@ struct tour_plan {
 	enum tour_kind kind;
 	uint16_t port;
 	uint32_t first, count; /* Of the topics' numbers. */
-	/* 0: all, in order. Otherwise so many distinct ones, scattered, and one at a time. */
+	/* 0: all, in order. Otherwise so many scattered ones, one at a time, or as many as 10 s
+	 * allow. */
 	uint32_t samples;
 };
 
