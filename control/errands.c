@@ -27,7 +27,7 @@ struct errands {
 	struct loop_source source;
 	struct control_loop *loop;
 	const struct bundle_directory *bundles;
-	struct cds_list_head sending;
+	struct cds_list_head sending, sending_on_reserve;
 	struct idmap visits; /* By token. */
 	uint64_t last_token;
 	size_t count;
@@ -120,23 +120,31 @@ static bool start_visit(struct errands *errands, struct errand *errand)
 }
 
 /* The errands take turns, so that a topic with many partitions holds up no other. */
-static bool start_visits(struct loop_source *source)
+static bool start_from(struct errands *errands, struct cds_list_head *queue, size_t max_unanswered)
 {
-	struct errands *errands = CONTAINER_OF(source, struct errands, source);
 	struct cds_list_head waiting;
 	struct errand *errand;
 	unsigned started = 0;
 
 	CDS_INIT_LIST_HEAD(&waiting);
-	while (started < ERRANDS_MAX_UNANSWERED && errands->visits.count < ERRANDS_MAX_UNANSWERED &&
-	       (errand = LIST_POP(&errands->sending, struct errand, in_sending))) {
+	while (started < ERRANDS_MAX_UNANSWERED && errands->visits.count < max_unanswered &&
+	       (errand = LIST_POP(queue, struct errand, in_sending))) {
 		if (start_visit(errands, errand))
 			started++;
 		else
 			cds_list_add_tail(&errand->in_sending, &waiting);
 	}
-	cds_list_splice(&waiting, &errands->sending);
+	cds_list_splice(&waiting, queue);
 	return started;
+}
+
+static bool start_visits(struct loop_source *source)
+{
+	struct errands *errands = CONTAINER_OF(source, struct errands, source);
+	bool any = start_from(errands, &errands->sending_on_reserve,
+			      ERRANDS_MAX_UNANSWERED + ERRANDS_RESERVE);
+
+	return start_from(errands, &errands->sending, ERRANDS_MAX_UNANSWERED) || any;
 }
 
 static bool may_try_again(const struct errands *errands, const struct visit *visit)
@@ -180,7 +188,8 @@ void errands_send(struct errands *errands, const struct errand_request *request)
 	errand->total = MAX(request->partitions, 1);
 	if (request->argument_len)
 		memcpy(errand->argument, request->argument, request->argument_len);
-	cds_list_add_tail(&errand->in_sending, &errands->sending);
+	cds_list_add_tail(&errand->in_sending,
+			  request->uses_reserve ? &errands->sending_on_reserve : &errands->sending);
 	errands->count++;
 }
 
@@ -192,6 +201,7 @@ struct errands *errands_create(struct control_loop *loop, const struct bundle_di
 	errands->loop = loop;
 	errands->bundles = bundles;
 	CDS_INIT_LIST_HEAD(&errands->sending);
+	CDS_INIT_LIST_HEAD(&errands->sending_on_reserve);
 	control_loop_add_source(loop, &errands->source);
 	control_loop_on_mail(loop, MAIL_ERRAND_DONE, take_answer, errands);
 	return errands;

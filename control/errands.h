@@ -11,6 +11,8 @@
 /* Further partitions wait their turn. The callers bound the number of errands. */
 #define ERRANDS_MAX_UNANSWERED 1024
 #define ERRAND_MAX_UNANSWERED 64
+/* Beyond the first, for errands that others wait for. */
+#define ERRANDS_RESERVE 64
 /* For a partition whose unloading keeps cutting the errand short. */
 #define ERRAND_MAX_ATTEMPTS 8
 
@@ -34,6 +36,8 @@ struct errand_request {
 	/* Last, with the first error if there was one, or else with the last answer. */
 	void (*done)(void *context, const struct errand_result *result);
 	void *context;
+	/* Other errands may wait for this one, which is for one partition and waits for none. */
+	bool uses_reserve;
 };
 
 struct errands;

@@ -38,7 +38,8 @@ static void take_query(void *context, unsigned from, const struct mail *mail)
 	errands_send(plane->errands, &(struct errand_request){ .kind = ERRAND_BEQUEATH,
 							       .topic = &first,
 							       .done = pass_on,
-							       .context = heir });
+							       .context = heir,
+							       .uses_reserve = true });
 }
 
 static int open_inheritance(struct control_plane *plane, struct failure *failure)

@@ -1,6 +1,7 @@
 """Adding partitions to a topic."""
 
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -69,6 +70,17 @@ def test_a_kill_before_the_new_partitions_load_loses_nothing(start_broker, raw, 
     client = raw(broker)
     client.publish(client.producer(last), [b"early"])
     assert backlog_from_latest(client, last, "kept") == [b"early"]
+
+
+def test_many_growths_at_once_all_finish(start_broker, topic):
+    """Together they ask for more partitions to load than there is room for errands."""
+    broker = start_broker(3)
+    topics = [f"{topic}-{i}" for i in range(40)]
+    for name in topics:
+        broker.create_topic(name, 1)
+    with ThreadPoolExecutor(len(topics)) as pool:
+        list(pool.map(lambda name: grow(broker, name, 130), topics))
+    assert len(broker.topics()) == 40 * 130
 
 
 def test_a_stock_consumer_gets_what_came_before_it_noticed(

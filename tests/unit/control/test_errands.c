@@ -8,7 +8,7 @@ struct visit {
 };
 
 struct tally {
-	bool done;
+	bool uses_reserve, done;
 	enum server_error error;
 	unsigned answers, failures;
 };
@@ -73,7 +73,8 @@ static void send_errand(struct rig *rig, const char *topic, uint32_t partitions,
 	assert_int_equal(topic_name_parse(&name, topic, &failure), 0);
 	errands_send(rig->plane->errands,
 		     &(struct errand_request){ ERRAND_GET_LAST_ID, &name, partitions, "argument",
-					       sizeof("argument"), note_answer, note_done, tally });
+					       sizeof("argument"), note_answer, note_done, tally,
+					       tally->uses_reserve });
 }
 
 /* Steps for long enough that whatever may be sent has arrived. */
@@ -104,6 +105,24 @@ static void errands_are_bounded_and_every_partition_answers(void **state)
 		assert_int_equal(tallies[i].failures, i == 0);
 		assert_int_equal(tallies[i].error, i ? SERVER_OK : SERVER_NOT_ALLOWED);
 	}
+}
+
+static void an_errand_that_others_wait_for_passes_a_full_queue(void **state)
+{
+	struct rig *rig = *state;
+	struct tally tallies[20] = { 0 }, awaited = { .uses_reserve = true };
+
+	for (size_t i = 0; i < ARRAY_LEN(tallies); i++)
+		send_errand(rig, "t", 100, &tallies[i]);
+	let_all_arrive(rig);
+	send_errand(rig, "t-partition-0", 0, &awaited);
+	let_all_arrive(rig);
+	assert_int_equal(visits.count, ERRANDS_MAX_UNANSWERED + 1);
+
+	for (size_t i = 0; i < 100 * ARRAY_LEN(tallies) + 1; i++)
+		answer_oldest(rig, SERVER_OK);
+	rig_settle(rig);
+	assert_int_equal(awaited.answers, 1);
 }
 
 static void an_errand_that_is_cut_short_is_repeated_but_not_for_ever(void **state)
@@ -162,6 +181,7 @@ int main(void)
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 	const struct CMUnitTest tests[] = {
 		TEST(errands_are_bounded_and_every_partition_answers),
+		TEST(an_errand_that_others_wait_for_passes_a_full_queue),
 		TEST(an_errand_that_is_cut_short_is_repeated_but_not_for_ever),
 		TEST(a_shutdown_awaits_only_what_has_reached_a_shard),
 	};

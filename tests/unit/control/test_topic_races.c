@@ -1,5 +1,6 @@
 /* Growth, and the deletion of namespaces, alone and racing with everything else. */
 #include <errno.h>
+#include <stdlib.h>
 
 #include "control/topics/namespace_removal.h"
 #include "tests/unit/control/rig.h"
@@ -49,11 +50,20 @@ static void growth_keeps_the_old_logs_and_marks_the_new_ones(void **state)
 
 static void a_topic_grows_only_so_often(void **state)
 {
+	static struct range ledgers[TOPIC_MAX_GROWTHS];
 	struct rig *rig = *state;
 
-	EXPECT("t", CREATE(1), TOPIC_OK);
-	for (uint32_t i = 0; i < TOPIC_MAX_GROWTHS; i++)
-		EXPECT("t", GROW(i + 2), TOPIC_OK);
+	for (uint64_t i = 0; i < TOPIC_MAX_GROWTHS; i++)
+		ledgers[i] = (struct range){ 2 * i + 1, 2 * i + 2 };
+
+	char *record =
+		topic_record_encode(&(struct topic_record){ .partitions = TOPIC_MAX_GROWTHS,
+							    .ledgers = ledgers,
+							    .range_count = TOPIC_MAX_GROWTHS });
+
+	rig_commit(rig, TOPICS_PREFIX "persistent://public/default/t", record, METADATA_ABSENT);
+	free(record);
+	EXPECT("t", GROW(TOPIC_MAX_GROWTHS + 1), TOPIC_OK);
 	EXPECT("t", GROW(TOPIC_MAX_GROWTHS + 2), TOPIC_NOT_ALLOWED);
 }
 
