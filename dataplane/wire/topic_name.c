@@ -87,7 +87,7 @@ static void find_partition(struct topic_name *name)
 	while (digits > local && digits[-1] >= '0' && digits[-1] <= '9')
 		digits--;
 	if (digits == end || (*digits == '0' && end - digits > 1) ||
-	    (size_t)(digits - local) <= infix_len ||
+	    (size_t)(digits - local) < infix_len ||
 	    !starts_with(digits - infix_len, TOPIC_PARTITION_INFIX))
 		return;
 	for (const char *at = digits; at < end; at++) {
@@ -164,7 +164,7 @@ int topic_name_parse(struct topic_name *name, const char *text, struct failure *
 	if (is_dot_segment(local, strlen(local)))
 		return failure_set(failure, -EINVAL, "a topic may not be named '.' or '..'");
 	/* The Java client cannot name such a topic. */
-	if (is_blank(local))
+	if (is_blank(local) || name->base_len == name->local_at)
 		return failure_set(failure, -EINVAL, "a topic's name may not be blank");
 	return name->base_len > TOPIC_BASE_NAME_MAX ? refuse_length(failure) : 0;
 }

@@ -13,6 +13,7 @@ AWKWARD = [
     *["a b+c", " padded ", "100%25?#&=;", "%", "'\"\\{}", "é漢🙂", "...", ".x", "-x", "<b>*"],
     *["partitioned", "partitions", "stats", "subscription", "schema", "x-partition-01"],
 ]
+CTL_NAMES = ["a b+c", "100%25?#&=;", "é漢🙂", "-x"]
 SUBSCRIPTIONS = [*AWKWARD, "a/b", "../..", "skip_all", "s" * 511]
 
 
@@ -67,7 +68,10 @@ def test_awkward_names_work_everywhere(start_broker, raw):
         assert payloads(client.backlog(PREFIX + name)) == [name.encode()]
         assert "test" in get(broker, rest(name) + "/stats")["subscriptions"]
         assert get(broker, rest(name).replace("/admin/v2/", "/lookup/v2/topic/"))["brokerUrl"]
-        broker.ctl("topics", "delete", "--force", "--", name)
+        if name in CTL_NAMES:
+            broker.ctl("topics", "delete", "--force", "--", name)
+        else:
+            assert broker.http("DELETE", rest(name) + "?force=true").status == 204
         if "-partition-" not in name:
             path = rest(name, "non-persistent")
             assert len(get(broker, path + "/partitioned-stats")["partitions"]) == 2
@@ -93,6 +97,7 @@ def test_other_names_are_refused_over_http_and_on_the_wire(shared_broker, raw, t
         (".", "'.'"),
         ("..", "'..'"),
         (" ", "blank"),
+        ("-partition-0", "blank"),
         ("a\nb", "control"),
         ("\x1b[2J", "control"),
         ("a/b", "'/'"),

@@ -22,7 +22,6 @@ static void names_are_expanded_and_split(void **state)
 		{ "t-partition-01", "persistent://public/default/t-partition-01", -1 },
 		{ "t-partition--1", "persistent://public/default/t-partition--1", -1 },
 		{ "t-partition-", "persistent://public/default/t-partition-", -1 },
-		{ "-partition-1", "persistent://public/default/-partition-1", -1 },
 		{ "t-partition-2147483648", "persistent://public/default/t-partition-2147483648",
 		  -1 },
 	};
@@ -58,6 +57,8 @@ static void bad_names_are_refused_with_the_cause(void **state)
 		{ "persistent://a b/c/t", -EINVAL, "tenant or namespace" },
 		{ "persistent://a/../t", -EINVAL, "tenant or namespace" },
 		{ "..", -EINVAL, "may not be named" },
+		{ " ", -EINVAL, "blank" },
+		{ "-partition-3", -EINVAL, "blank" },
 		{ "http://a/b/t", -EINVAL, "scheme" },
 		{ "line\nbreak", -EINVAL, "control" },
 		{ "\xc2\x9b", -EINVAL, "control" },
