@@ -12,6 +12,8 @@ import pytest
 from harness import wait_until, wire
 from harness.raw import payloads
 
+pytestmark = pytest.mark.blitzar_only
+
 NAMESPACE = "/admin/v2/namespaces/public/default"
 EARLIEST = {"ledgerId": -1, "entryId": -1}
 
@@ -57,7 +59,6 @@ def routes(broker, topic):
     return Routes(broker, topic)
 
 
-@pytest.mark.blitzar_only
 def test_each_answered_change_survives_a_kill(start_broker, raw, topic):
     broker = start_broker(3, allowAutoSubscriptionCreation=False)
     routes = Routes(broker, topic)
@@ -114,7 +115,6 @@ def test_skip_and_peek_count_only_what_is_unacknowledged(broker, routes, raw, to
     assert client.stats(consumer).unacked == 0
 
 
-@pytest.mark.blitzar_only
 def test_an_unload_never_makes_a_change_happen_twice(broker, routes, raw, topic):
     routes("PUT", "subscription/test")
     client = raw(broker)
@@ -167,7 +167,6 @@ def test_a_reset_or_a_forced_deletion_closes_the_consumers(shared_broker, transp
     assert routes.get("subscriptions").json() == []
 
 
-@pytest.mark.blitzar_only
 def test_an_id_can_name_a_member_of_a_batch(broker, routes, raw, topic):
     routes("PUT", "subscription/test")
     client = raw(broker)
@@ -197,7 +196,6 @@ def test_an_id_can_name_a_member_of_a_batch(broker, routes, raw, topic):
         assert members_left() == left, (route, body)
 
 
-@pytest.mark.blitzar_only
 def test_a_partitioned_topic_acts_on_the_partitions_that_have_it(broker, routes, raw, topic):
     broker.create_topic(topic, 5)
     names = [f"{topic}-partition-{index}" for index in range(5)]
@@ -224,7 +222,6 @@ def test_a_partitioned_topic_acts_on_the_partitions_that_have_it(broker, routes,
     routes("DELETE", "subscription/some", status=404)
 
 
-@pytest.mark.blitzar_only
 def test_a_namespace_is_swept_past_a_page_of_topics_and_one_in_use(broker, raw):
     namespace = "/admin/v2/namespaces/public/swept"
     assert broker.http("PUT", namespace).status == 204
@@ -243,7 +240,6 @@ def test_a_namespace_is_swept_past_a_page_of_topics_and_one_in_use(broker, raw):
     assert kept == names[:1]
 
 
-@pytest.mark.blitzar_only
 def test_more_subscriptions_than_one_step_takes_all_expire(broker, routes, raw, topic):
     client, count = raw(broker), 1100
     for number in range(count):
@@ -256,7 +252,6 @@ def test_more_subscriptions_than_one_step_takes_all_expire(broker, routes, raw, 
     assert routes.backlog("s0") == routes.backlog(f"s{count - 1}") == []
 
 
-@pytest.mark.blitzar_only
 def test_any_metadata_gives_a_well_formed_reply(broker, routes, raw, topic):
     client, packed = raw(broker), zlib.compress(b"plain" * 100)
     unruly = b"a\r\nInjected: \xff"
@@ -287,7 +282,6 @@ def test_any_metadata_gives_a_well_formed_reply(broker, routes, raw, topic):
     assert replies[3].headers["X-Pulsar-chunk-id"] == "1"
 
 
-@pytest.mark.blitzar_only
 def test_ids_are_found_by_time_and_from_either_end(broker, routes, raw, topic):
     broker.create_topic(topic)
     routes("GET", "examinemessage", status=412)
@@ -302,7 +296,6 @@ def test_ids_are_found_by_time_and_from_either_end(broker, routes, raw, topic):
         routes("GET", f"ledger/{ledger}/entry/{entry}", status=404)
 
 
-@pytest.mark.blitzar_only
 def test_bad_requests_are_refused_and_change_nothing(broker, routes, raw, topic):
     routes("PUT", "subscription/test", {"properties": {"a": "1"}})
     routes("POST", "maxSubscriptionsPerTopic", 1)
