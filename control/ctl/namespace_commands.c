@@ -47,6 +47,8 @@ const struct command namespace_commands[] = {
 	  .print = print_json },
 	{ COMMAND("permissions", NAMESPACE, "Show each role's permissions."),
 	  REQUEST(GET, NAMESPACE "/permissions"), .print = print_pairs },
+	{ COMMAND("subscription-permission", NAMESPACE, "Show each subscription's roles."),
+	  REQUEST(GET, NAMESPACE "/permissions/subscription"), .print = print_pairs },
 	{ COMMAND("get-clusters", NAMESPACE, "List its clusters."),
 	  REQUEST(GET, NAMESPACE "/replication"), .print = print_strings },
 	{ COMMAND("set-clusters", NAMESPACE, "Set them."), REQUEST(POST, NAMESPACE "/replication"),

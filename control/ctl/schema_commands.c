@@ -33,6 +33,14 @@ static enum status show_schema(struct session *session)
 	return show(session, status, result, print_json);
 }
 
+static enum status show_metadata(struct session *session)
+{
+	json_t *result = NULL;
+	enum status status = ask(session, "GET", "metadata", NULL, &result);
+
+	return show(session, status, result, print_json);
+}
+
 static enum status post_file(struct session *session, const char *suffix, json_t **result)
 {
 	const char *path = option(session, OPTION_FILENAME);
@@ -74,6 +82,7 @@ static enum status delete_schema(struct session *session)
 const struct command schema_commands[] = {
 	{ COMMAND("get", TOPIC, "Show a topic's schema."),
 	  .arguments = { { OWN(SCHEMA_VERSION) }, { OWN(ALL_VERSIONS) } }, .run = show_schema },
+	{ COMMAND("metadata", TOPIC, "List the stored versions."), .run = show_metadata },
 	{ COMMAND("upload", TOPIC, "Add a version."), .arguments = { { OWN(FILENAME), REQUIRED } },
 	  .run = upload_schema },
 	{ COMMAND("compatibility", TOPIC, "Show whether a version could be added."),

@@ -71,6 +71,12 @@ def test_an_operators_session(start_broker):
     assert json.loads(over_http.stdout) == []
 
 
+DISPATCH_RATE = {
+    "dispatchThrottlingRateInMsg": 5,
+    "dispatchThrottlingRateInByte": -1,
+    "ratePeriodInSecond": 2,
+    "relativeToPublishRate": True,
+}
 # blitzarctl's name for a policy, the options that set it, and what then reads back.
 POLICIES = [
     ("retention", "-t 2h -s -1", {"retentionTimeInMinutes": 120, "retentionSizeInMB": -1}),
@@ -97,6 +103,36 @@ POLICIES = [
     ("auto-subscription-creation", "", {"allowAutoSubscriptionCreation": False}),
     ("schema-compatibility-strategy", "-s BACKWARD", "BACKWARD"),
     ("schema-validation-enforce", "-e", True),
+    (
+        "publish-rate",
+        "-b 1M",
+        {"publishThrottlingRateInMsg": -1, "publishThrottlingRateInByte": 2**20},
+    ),
+    ("dispatch-rate", "-md 5 -dt 2 -rp", DISPATCH_RATE),
+    ("subscription-dispatch-rate", "-md 5 -dt 2 -rp", DISPATCH_RATE),
+    (
+        "subscribe-rate",
+        "-sr 2",
+        {"subscribeThrottlingRatePerConsumer": 2, "ratePeriodInSecond": 30},
+    ),
+    ("max-consumers-per-subscription", "-c 3", 3),
+    ("max-subscriptions-per-topic", "-m 4", 4),
+    ("subscription-types-enabled", "-t Shared,Failover", ["Shared", "Failover"]),
+    (
+        "persistence",
+        "-e 3 -r 0.5",
+        {
+            "bookkeeperEnsemble": 3,
+            "bookkeeperWriteQuorum": 2,
+            "bookkeeperAckQuorum": 2,
+            "managedLedgerMaxMarkDeleteRate": 0.5,
+        },
+    ),
+]
+TOPIC_POLICIES = [
+    ("max-producers", "-p 5", 5),
+    ("max-consumers", "-c 6", 6),
+    ("max-message-size", "-m 1K", 1024),
 ]
 NAMESPACE_POLICIES = [
     (
@@ -105,6 +141,10 @@ NAMESPACE_POLICIES = [
         {"allowAutoTopicCreation": True, "topicType": "partitioned", "defaultNumPartitions": 2},
     ),
     ("is-allow-auto-update-schema", "--disable", False),
+    ("max-producers-per-topic", "-p 5", 5),
+    ("max-consumers-per-topic", "-c 6", 6),
+    ("max-topics-per-namespace", "-t 7", 7),
+    ("encryption-required", "-e", True),
 ]
 
 
@@ -117,7 +157,7 @@ def answer(broker, line):
     ("group", "scope", "policies"),
     [
         ("namespaces", "public/default", POLICIES + NAMESPACE_POLICIES),
-        ("topicPolicies", "t", POLICIES),
+        ("topicPolicies", "t", POLICIES + TOPIC_POLICIES),
     ],
     ids=["namespace", "topic"],
 )
@@ -167,6 +207,7 @@ def test_schemas_are_uploaded_shown_and_deleted(shared_broker, topic, tmp_path):
     assert answer(broker, f"schemas get {topic}")["data"] == record
     assert answer(broker, f"schemas get {topic} --version 0")["type"] == "AVRO"
     assert len(answer(broker, f"schemas get {topic} -a")["getSchemaResponses"]) == 1
+    assert len(answer(broker, f"schemas metadata {topic}")["index"]) == 1
     assert True in answer(broker, f"schemas compatibility {topic} -f {file}").values()
     answer(broker, f"schemas delete {topic} -f")
     assert broker.ctl("schemas", "get", topic, check=False).returncode == 4
