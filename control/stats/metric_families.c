@@ -3,11 +3,9 @@
 #include "control/stats/exposition.h"
 #include "dataplane/route/stats_mail.h"
 
-#define FIELD(type, field)                                           \
-	offsetof(type, field), _Generic(((type *)0)->field, uint64_t \
-					: FIELD_INTEGER, double      \
-					: FIELD_REAL, bool           \
-					: FIELD_FLAG)
+#define TYPE_OF(value) \
+	_Generic(value, uint64_t : FIELD_INTEGER, double : FIELD_REAL, bool : FIELD_FLAG)
+#define FIELD(type, field) TYPE_OF(((type *)0)->field), offsetof(type, field)
 
 #define BROKER(field) 1U << OF_BROKER, FIELD(struct topic_figures, field)
 #define NAMESPACE(field) 1U << OF_NAMESPACE, FIELD(struct topic_figures, field)

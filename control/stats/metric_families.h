@@ -22,12 +22,12 @@ struct omissions {
 struct metric_family {
 	const char *name, *type;
 	unsigned scopes; /* A bit for each. */
-	size_t offset;
 	enum field_type {
 		FIELD_INTEGER,
 		FIELD_REAL,
 		FIELD_FLAG,
 	} field_type;
+	size_t offset;
 	const char *help;
 };
 

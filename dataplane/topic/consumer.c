@@ -114,8 +114,7 @@ static void join(struct consumer *consumer, struct subscription *subscription,
 	consumer->subscription = subscription;
 	subscription->stats.was_joined = true;
 	stats_identify(&consumer->client, &consumer->attachment);
-	/* The subscription's count is added when it is asked for. */
-	consumer->totals[MEASURE_EXPIRIES] = -subscription->expired_entries;
+	consumer->expiries_before_joining = stats_expiries(subscription);
 	if (subscription->sharing) {
 		consumer->member_ref = slot_table_add(&subscription->sharing->members, consumer);
 		consumer->slot = (uint16_t)consumer->member_ref;

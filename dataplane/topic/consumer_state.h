@@ -62,7 +62,6 @@ struct consumer {
 	uint32_t range_count;
 	struct hash_range *ranges;
 	struct line line;
-	uint64_t totals[MEASURE_COUNT];
 	uint64_t key_seed;
 	struct consumption consumption;
 
@@ -74,6 +73,7 @@ struct consumer {
 	bool lost_batch_ack; /* Since its last answered acknowledgment. */
 	enum consumer_news known_role;
 	struct client_identity client;
+	uint64_t expiries_before_joining;
 	struct rate_sample *sample; /* NULL until its stats are asked for. */
 	char name[];
 };

@@ -4,6 +4,7 @@
 #include "dataplane/topic/attachment.h"
 #include "dataplane/topic/consumer.h"
 #include "dataplane/topic/room.h"
+#include "dataplane/topic/stats.h"
 
 /* Requests that come sooner than this after a sample share its start. */
 #define SHORTEST_SAMPLE_MS 1000
@@ -15,14 +16,15 @@ struct rate_sample {
 
 static void measure_rates(struct consumer *consumer, double rates[MEASURE_COUNT])
 {
+	const struct consumption *consumption = &consumer->consumption;
 	struct rate_sample now = { .time_ms = consumer->attachment.topics->wall_ms };
 
-	memcpy(now.totals, consumer->totals, sizeof(now.totals));
-	now.totals[MEASURE_MESSAGES] += consumer->consumption.out.total.count;
-	now.totals[MEASURE_BYTES] += consumer->consumption.out.total.bytes;
-	now.totals[MEASURE_REDELIVERIES] += consumer->consumption.redeliveries.total.count;
-	now.totals[MEASURE_ACKS] += consumer->consumption.acks.total.count;
-	now.totals[MEASURE_EXPIRIES] += consumer->subscription->expired_entries;
+	now.totals[MEASURE_MESSAGES] = consumption->out.total.count;
+	now.totals[MEASURE_BYTES] = consumption->out.total.bytes;
+	now.totals[MEASURE_REDELIVERIES] = consumption->redeliveries.total.count;
+	now.totals[MEASURE_ACKS] = consumption->acks.total.count;
+	now.totals[MEASURE_EXPIRIES] =
+		stats_expiries(consumer->subscription) - consumer->expiries_before_joining;
 	if (!consumer->sample) {
 		consumer->sample = HEAP_NEW(struct rate_sample);
 		consumer->sample->time_ms = consumer->client.connected_ms;

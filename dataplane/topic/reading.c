@@ -30,8 +30,8 @@ static void finish(struct reading *reading, bool fits)
 /* False if it has finished. */
 static bool take_report(struct reading *reading, size_t *allowance)
 {
-	bool fits = report_write(reading->partition, &reading->scope, &reading->report,
-				 &reading->count);
+	bool fits =
+		report_write(reading->partition, reading->scope, &reading->report, &reading->count);
 	const struct topic_figures *figures =
 		&((const struct partition_record *)reading->report.bytes)->figures;
 	size_t objects = 1 + figures->producers + figures->subscriptions + figures->consumers;

@@ -196,7 +196,7 @@ static void list_subscription(struct writing *writing, const struct subscription
 	memcpy(stpcpy(stpcpy(record->name, subscription->name) + 1, active) + 1, properties,
 	       properties_len);
 
-	if (writing->scope->request.lists_acked_ranges && figures->acked_ranges)
+	if (writing->scope->request.lists_acked_ranges && subscription->acked)
 		add_acked_ranges(writing, subscription->acked, first_unacked);
 	if (!writing->scope->request.lists_consumers)
 		return;
@@ -253,12 +253,12 @@ static void finish_partition(const struct writing *writing, struct partition_rec
 	record->entries_added = log->durable_end - partition->stats->end_when_loaded;
 }
 
-bool report_write(struct partition *partition, const struct report_scope *scope,
+bool report_write(struct partition *partition, struct report_scope scope,
 		  struct byte_buffer *report, struct backlog_count *count)
 {
 	const struct partition_stats *stats = stats_of(partition);
 	struct writing writing = { .partition = partition,
-				   .scope = scope,
+				   .scope = &scope,
 				   .report = report,
 				   .count = count,
 				   .now_us = partition->topics->now_us,

@@ -13,5 +13,5 @@ struct report_scope {
  * Starts `report` afresh. Backlogs in messages are 0 where there is none, and otherwise UNCOUNTED
  * and, if asked for, planned in `count`. False if the report would pass REPORT_MAX_BYTES.
  */
-bool report_write(struct partition *partition, const struct report_scope *scope,
+bool report_write(struct partition *partition, struct report_scope scope,
 		  struct byte_buffer *report, struct backlog_count *count);

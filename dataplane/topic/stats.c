@@ -6,7 +6,8 @@ struct partition_stats *stats_of(struct partition *partition)
 {
 	if (!partition->stats) {
 		partition->stats = HEAP_NEW(struct partition_stats);
-		partition->stats->end_when_loaded = partition->log ? partition->log->durable_end : 0;
+		partition->stats->end_when_loaded =
+			partition->log ? partition->log->durable_end : 0;
 		CDS_INIT_LIST_HEAD(&partition->stats->readings);
 	}
 	return partition->stats;

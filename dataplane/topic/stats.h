@@ -17,6 +17,11 @@ static inline void stats_count_discards(struct subscription *subscription, uint6
 			    0);
 }
 
+static inline uint64_t stats_expiries(const struct subscription *subscription)
+{
+	return subscription->acked ? subscription->stats.discards.total.count : 0;
+}
+
 /* Made on first use, and freed when the partition closes. It is loaded. */
 struct partition_stats *stats_of(struct partition *partition);
 

@@ -1,7 +1,10 @@
 """Topic statistics, /metrics, the busiest topics and the dashboard."""
 
+import contextlib
+import http.client
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from urllib.parse import quote
 
@@ -226,6 +229,34 @@ def test_every_metric_of_the_dashboard_exists(shared_broker, raw, topic, tmp_pat
     run(PROMTOOL, "check", "rules", tmp_path / "rules.yml")
 
 
+def test_readings_go_on_through_unloads_and_a_shutdown(start_broker, raw, topic):
+    broker = start_broker(3)
+    broker.create_topic(topic, partitions=8)
+    client = raw(broker)
+    for index in range(8):
+        partition = f"{topic}-partition-{index}"
+        consumer = client.subscribe(partition, type=SHARED)
+        ids = publish_batches(client, client.producer(partition), [2] * 4)
+        client.ack(consumer, ids[1::2])
+    client.close()
+    statistics = path_of(topic) + "/partitioned-stats"
+    paths = [statistics, "/metrics", "/blitzar/v1/topics/top"]
+
+    def read_until_gone(path):
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            for _ in range(1000):
+                assert broker.http("GET", path).status in (200, 503)
+
+    with ThreadPoolExecutor(len(paths)) as pool:
+        readers = [pool.submit(read_until_gone, path) for path in paths]
+        for _ in range(5):
+            assert broker.http("PUT", path_of(topic) + "/unload").status == 204
+            assert get(broker, statistics)["backlogMessages"] == 8 * 2 * 2
+        broker.stop()
+    for reader in readers:
+        reader.result()
+
+
 def test_probes_and_refusals(shared_broker, topic):
     broker = shared_broker("kernel", 3)
     plain, partitioned = path_of(topic), path_of(topic + "p")
@@ -249,3 +280,27 @@ def test_probes_and_refusals(shared_broker, topic):
         reply = broker.http("GET", path)
         assert (reply.status, cause in reply.json()["reason"]) == (status, True), (path, reply.text)
     assert topic + "missing" not in broker.topics()
+
+
+@pytest.mark.parametrize("language", ["java", "go"])
+def test_stock_admin_clients_parse_non_persistent_stats(
+    shared_broker, connect_admin, raw, language, topic
+):
+    """Java's client has other classes for these than for persistent topics."""
+    broker = shared_broker("kernel", 3)
+    topic = topic.replace("persistent", "non-persistent")
+    first = f"{topic}-partition-0"
+    broker.create_topic(topic, partitions=2)
+    client = raw(broker)
+    client.subscribe(first, name="reader")
+    client.publish(client.producer(first, name="writer"), [b"dropped"])
+
+    topics = connect_admin(language, broker).topics
+    if language == "java":
+        single, whole = topics.getStats(first), topics.getPartitionedStats(topic, True)
+    else:
+        single, whole = topics.GetStats(first), topics.GetPartitionedStats(topic, True)
+    assert single["msgInCounter"] == whole["partitions"][first]["msgInCounter"] == 1
+    for each in (single, whole):
+        assert each["publishers"][0]["producerName"] == "writer"
+        assert each["subscriptions"]["test"]["consumers"][0]["consumerName"] == "reader"

@@ -173,6 +173,21 @@ static void counts_outlast_their_clients_and_rates_fade(void **state)
 	}
 }
 
+static void expired_entries_leave_the_backlog_and_are_counted(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->policy.ttl_ms = 1000;
+	rig_consumer(rig, 1, TOPIC, "s", SUBSCRIPTION_SHARED);
+	publish(rig, rig_producer(rig, 0, TOPIC), 4, 2);
+	assert_int_equal(report(rig, TOPIC)->backlog_messages, 8);
+	rig->now_us += RIG_KEEP_ALIVE_US / 2;
+	rig_settle(rig);
+	assert_int_equal(report(rig, TOPIC)->backlog_messages, 0);
+	assert_int_equal(first_subscription()->expiries.count, 4);
+	assert_true(first_subscription()->expiries.rate > 0);
+}
+
 static void the_backlog_in_messages_matches_a_model(void **state)
 {
 	enum {
@@ -431,6 +446,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_rate_covers_two_windows_and_merged_meters_add_up),
 		REPORT_TEST(counts_outlast_their_clients_and_rates_fade),
+		REPORT_TEST(expired_entries_leave_the_backlog_and_are_counted),
 		REPORT_TEST(the_backlog_in_messages_matches_a_model),
 		REPORT_TEST(a_long_count_yields_and_describes_the_instant_that_it_began),
 		REPORT_TEST(a_count_starts_again_if_its_entries_are_dropped),
