@@ -26,6 +26,7 @@ struct scrape {
 
 static void scrape_free(struct scrape *scrape)
 {
+	survey_end(&scrape->survey);
 	event_free(scrape->next_family);
 	evbuffer_free(scrape->text);
 	topic_metrics_destroy(scrape->topics);

@@ -30,6 +30,7 @@ bool survey_start(struct control_plane *plane, struct topic_survey *survey)
 
 	if (surveys->by_token.count == MAX_SURVEYS)
 		return false;
+	survey->surveys = surveys;
 	survey->token = ++surveys->last_token;
 	survey->started_us = clock_monotonic_us();
 	survey->shards_left = plane->config.loop->shard_count;
@@ -37,6 +38,12 @@ bool survey_start(struct control_plane *plane, struct topic_survey *survey)
 	for (unsigned shard = 0; shard < plane->config.loop->shard_count; shard++)
 		ask(plane, survey, shard, 0);
 	return true;
+}
+
+void survey_end(struct topic_survey *survey)
+{
+	if (survey->surveys)
+		idmap_remove(&survey->surveys->by_token, survey->token);
 }
 
 static void hand_over_reports(struct topic_survey *survey, unsigned shard, const struct mail *mail)
@@ -67,10 +74,8 @@ static void take_slice(void *context, unsigned from, const struct mail *mail)
 		return;
 	}
 	survey->was_cut_short |= plane->draining;
-	if (--survey->shards_left)
-		return;
-	idmap_remove(&plane->surveys->by_token, survey->token);
-	survey->done(survey);
+	if (!--survey->shards_left)
+		survey->done(survey);
 }
 
 static int open_surveys(struct control_plane *plane, struct failure *failure)

@@ -11,7 +11,7 @@
 /* After this the shards read no more entries for a survey. */
 #define SURVEY_PATIENCE_MS 3000
 
-/* The caller fills in the first part, and keeps it until done(). */
+/* The caller fills in the first part, and keeps it until survey_end(). */
 struct topic_survey {
 	bool counts_messages;
 	/* `report` is lent. A partition that reloads or moves meanwhile may come twice, or never.
@@ -21,6 +21,7 @@ struct topic_survey {
 
 	bool was_cut_short; /* By a shutdown. */
 
+	struct surveys *surveys; /* NULL unless it has started. */
 	uint64_t token;
 	uint64_t started_us;
 	unsigned shards_left;
@@ -28,6 +29,9 @@ struct topic_survey {
 
 /* False if MAX_SURVEYS are under way. The callbacks follow from later steps of the loop. */
 bool survey_start(struct control_plane *plane, struct topic_survey *survey);
+
+/* In or after done(). Until then it counts as under way, which bounds what its results take. */
+void survey_end(struct topic_survey *survey);
 
 /* Both refusals are 503. */
 #define SURVEYS_BUSY_TEXT "too many surveys of the topics are under way"

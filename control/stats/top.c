@@ -81,6 +81,7 @@ static void reply(struct topic_survey *survey)
 		call_refuse(top->call, HTTP_SERVUNAVAIL, SURVEY_CUT_SHORT_TEXT);
 	else
 		call_reply_json(top->call, top_json(top));
+	survey_end(survey);
 	ranking_clear(&top->busiest);
 	ranking_clear(&top->backlogged);
 	free(top);

@@ -295,10 +295,12 @@ def test_stock_admin_clients_parse_non_persistent_stats(
     client.subscribe(first, name="reader")
     client.publish(client.producer(first, name="writer"), [b"dropped"])
 
-    topics = connect_admin(language, broker).topics
+    admin = connect_admin(language, broker)
     if language == "java":
+        topics = admin.topics
         single, whole = topics.getStats(first), topics.getPartitionedStats(topic, True)
     else:
+        topics = admin.Topics
         single, whole = topics.GetStats(first), topics.GetPartitionedStats(topic, True)
     assert single["msgInCounter"] == whole["partitions"][first]["msgInCounter"] == 1
     for each in (single, whole):
