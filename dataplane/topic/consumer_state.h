@@ -144,7 +144,6 @@ struct subscription {
 	struct idmap redelivery_counts; /* Of unacknowledged entries that were asked for again. */
 
 	size_t batch_ack_bytes;
-	uint64_t expired_entries;
 	struct range_set own_acked;
 	struct cds_list_head
 		consumers;     /* On Failover, in the order of their claims to be active. */
