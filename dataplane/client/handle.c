@@ -230,7 +230,7 @@ void handle_opened(struct handle *handle, const struct handle_opened *opened, co
 	handle->ledger_id = opened->ledger_id;
 	handle->schema_version = opened->schema_version;
 	if (!handle->is_consumer)
-		idmap_remove(&connection->evicted_producers, handle->id);
+		resending_note_opened(handle);
 	if (handle->is_retired) {
 		output_result(connection, handle->open_request_id, SERVER_NOT_ALLOWED,
 			      CLOSED_EARLY_TEXT);
@@ -386,10 +386,7 @@ void handle_evicted(struct handle *handle)
 		OUTPUT_COMMAND(connection, COMMAND_CLOSE_CONSUMER, close_consumer, &close);
 		return;
 	}
-	if (connection->evicted_producers.count >= MAX_HANDLES_PER_CONNECTION)
-		idmap_clear(&connection->evicted_producers);
-	idmap_put(&connection->evicted_producers, handle->id,
-		  handle->fenced_for ? handle->fenced_for : SEND_ABANDONED);
+	resending_note_eviction(handle);
 	OUTPUT_COMMAND(connection, COMMAND_CLOSE_PRODUCER, close_producer, &close);
 }
 

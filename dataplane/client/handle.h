@@ -3,6 +3,7 @@
 
 #include "dataplane/base/assert.h"
 #include "dataplane/client/model.h"
+#include "dataplane/client/resending.h"
 #include "dataplane/route/producer_mail.h"
 #include "dataplane/wire/frame.h"
 
@@ -28,6 +29,7 @@ struct handle {
 	bool is_retired; /* Its id no longer leads here, and it closes as soon as it can. */
 	bool was_evicted;
 	bool client_awaits_close;
+	bool awaits_resend; /* Its next SEND must start where `resend` says. */
 
 	uint64_t ref;
 	uint64_t open_request_id, close_request_id;
@@ -35,7 +37,8 @@ struct handle {
 	uint64_t schema_version;
 	char *producer_name;
 	struct producer_terms terms;
-	enum send_outcome fenced_for;   /* See `refusal_fences` in struct open_producer. */
+	enum send_outcome fenced_for; /* See `refusal_fences` in struct open_producer. */
+	struct resend_point resend;
 	struct returned_open *returned; /* Until it has been sent again. */
 	struct cds_list_head in_connection;
 	struct cds_list_head in_to_close; /* Or to send that. */

@@ -45,11 +45,10 @@ static enum server_error describe_producer(struct clients *clients, const Pb__Pr
 static enum server_error report_refused_send(struct connection *connection, uint64_t producer_id,
 					     struct failure *failure)
 {
-	enum send_outcome cause = idmap_get(&connection->evicted_producers, producer_id);
+	enum send_outcome cause = resending_take_cause(connection, producer_id);
 
 	if (!send_is_not_allowed(cause))
 		return SERVER_OK;
-	idmap_put(&connection->evicted_producers, producer_id, SEND_ABANDONED);
 	return failure_set(failure, SERVER_PRODUCER_FENCED, "%s", send_refusal_text(cause));
 }
 
@@ -136,12 +135,14 @@ enum frame_result producing_send(struct connection *connection, const struct fra
 
 	struct handle *producer = handle_find_open(&connection->producers, send.producer_id);
 	if (UNLIKELY(!producer)) {
-		if (idmap_get(&connection->evicted_producers, send.producer_id))
+		if (resending_excuses_send(connection, send.producer_id, send.sequence_id))
 			return FRAME_TAKEN;
 		return connection_fail_out_of_order(
 			connection, "a SEND for producer %" PRIu64 ", which is not open",
 			send.producer_id);
 	}
+	if (UNLIKELY(producer->awaits_resend) && !resending_admits_send(producer, send.sequence_id))
+		return FRAME_TAKEN;
 	if (!admit_send(connection, producer->owner))
 		return FRAME_PUT_OFF;
 
@@ -220,6 +221,8 @@ static void receive_other_outcome(struct handle *producer, const struct send_tic
 		send_shrank(producer->connection, ticket->reserved_bytes);
 		return;
 	}
+	if (ticket->outcome == SEND_ABANDONED)
+		resending_note_abandoned(producer, ticket->sequence_id);
 	if (!end_send(producer, ticket) || ticket->outcome == SEND_ABANDONED)
 		return;
 	if (ticket->outcome == SEND_DUPLICATE)
