@@ -26,7 +26,10 @@ def test_clusters_tenants_and_properties_change_and_survive_a_crash(start_broker
     west = {"serviceUrl": "http://west:8080", "brokerServiceUrl": "pulsar://west:6650"}
     roles = {"anonymous": ["produce", "consume"]}
     namespace = {"properties": {"a": "1"}, "auth_policies": {"namespace_auth": roles}}
-    assert get(broker, "clusters/standalone")["brokerServiceUrl"] == f"pulsar://localhost:{broker.port}"
+    assert (
+        get(broker, "clusters/standalone")["brokerServiceUrl"]
+        == f"pulsar://localhost:{broker.port}"
+    )
     for method, path, body, *status in [
         ("PUT", "clusters/west", {"serviceUrl": "http://old"}),
         ("POST", "clusters/west", {**west, "authenticationParameters": "secret"}),

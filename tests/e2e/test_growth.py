@@ -83,9 +83,7 @@ def test_many_growths_at_once_all_finish(start_broker, topic):
     assert len(broker.topics()) == 40 * 130
 
 
-def test_a_stock_consumer_gets_what_came_before_it_noticed(
-    shared_broker, connect, language, topic
-):
+def test_a_stock_consumer_gets_what_came_before_it_noticed(shared_broker, connect, language, topic):
     broker = shared_broker("kernel", 3)
     broker.create_topic(topic, 2)
     client = connect(language, broker.url)

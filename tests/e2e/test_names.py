@@ -81,7 +81,7 @@ def test_awkward_names_work_everywhere(start_broker, raw):
 
 def test_stock_clients_reach_awkward_names(shared_broker, connect, language, topic):
     broker = shared_broker("kernel", 3)
-    local = topic.removeprefix(PREFIX) + " a+b%25é\"."
+    local = topic.removeprefix(PREFIX) + ' a+b%25é".'
     assert broker.http("PUT", rest(local) + "/partitions", 2).status == 204
     client = connect(language, broker.url)
     consumer = client.subscribe(PREFIX + local, local)
