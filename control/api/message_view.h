@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 /*
- * Takes any bytes. Returns NULL, or why they cannot be shown. It decompresses, so no loop calls it.
- * A chunk or an encrypted payload stays as it is.
+ * Takes any bytes for the entry. Returns NULL, or why they cannot be shown. It decompresses, so no
+ * loop calls it. A chunk or an encrypted payload stays as it is.
  */
-const char *message_view_write(const uint8_t *entry, size_t len, struct evkeyvalq *headers,
+const char *message_view_write(const uint8_t *bytes, size_t len, struct evkeyvalq *headers,
 			       struct evbuffer *payload);

@@ -7,6 +7,7 @@
 /* The subscription's name follows. */
 #define NOTE_PREFIX "properties/"
 
+/* NOLINTNEXTLINE(misc-redundant-expression): the two limits are set apart, and happen to agree. */
 _Static_assert(SUBSCRIPTION_PROPERTIES_MAX <= LOG_NOTE_VALUE_MAX, "they fit in one note");
 
 static const char *note_key(char key[LOG_NOTE_KEY_MAX], const struct subscription *subscription)
