@@ -60,8 +60,9 @@ static void load_added(void *context, const struct topic_result *topic)
 {
 	struct call *call = context;
 
-	if (topic->status == TOPIC_NOT_ALLOWED) {
-		call_refuse(call, HTTP_UNPROCESSABLE, "%s: %s", call->topic.full, topic->reason);
+	if (topic->status == TOPIC_NOT_ALLOWED && topic->partitions) {
+		call_refuse(call, HTTP_UNPROCESSABLE, "%s has %u: %s", call->topic.full,
+			    topic->partitions, topic->reason);
 		return;
 	}
 	if (!call_check_result(call, topic))

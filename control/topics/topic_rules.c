@@ -87,7 +87,11 @@ static struct topic_decision for_growth(uint32_t wanted, const struct topic_reco
 	if (!record->partitions)
 		return refuse(TOPIC_CONFLICT, "the topic is not partitioned");
 	if (wanted < record->partitions)
-		return refuse(TOPIC_NOT_ALLOWED, "the number of partitions can only grow");
+		return (struct topic_decision){ DECIDE_ANSWER,
+						{ .status = TOPIC_NOT_ALLOWED,
+						  .reason =
+							  "the number of partitions can only grow",
+						  .partitions = record->partitions } };
 	if (wanted == record->partitions)
 		return describe(record);
 	if (record->range_count > TOPIC_MAX_GROWTHS)

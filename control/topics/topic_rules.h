@@ -54,8 +54,8 @@ struct topic_result {
 	enum topic_status status;
 	/* A constant. It quotes no name, as Go clients search the text for the names of errors. */
 	const char *reason;
-	uint32_t partitions;
-	uint64_t ledger_id; /* For a partitioned topic that is inspected, its first partition's. */
+	uint32_t partitions; /* Also when a GROW is refused for asking for fewer. */
+	uint64_t ledger_id;  /* For a partitioned topic that is inspected, its first partition's. */
 	/* GROW and INSPECT: the count before the last growth, or the count if there was none. */
 	uint32_t last_growth_from;
 	bool was_added;     /* It is a partition that its topic got by growing. */
