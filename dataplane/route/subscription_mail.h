@@ -11,7 +11,8 @@ static inline bool subscription_property_next(const char **at, const char *end, 
 					      const char **value)
 {
 	const char *key_end = *at < end ? memchr(*at, 0, (size_t)(end - *at)) : NULL;
-	const char *value_end = key_end ? memchr(key_end + 1, 0, (size_t)(end - key_end - 1)) : NULL;
+	const char *value_end =
+		key_end ? memchr(key_end + 1, 0, (size_t)(end - key_end - 1)) : NULL;
 
 	if (!value_end)
 		return false;
