@@ -1,5 +1,6 @@
 """Namespace and topic policies over HTTP, and unloading."""
 
+import contextlib
 import itertools
 import time
 
@@ -350,6 +351,9 @@ def test_clients_are_told_which_limit_refuses_them(broker, namespace, connect, l
     producer.send(["small"])
     assert consumer.receive(1)[0].data == "small"
     assert isinstance(producer.try_send(["x" * 1001])[0], ClientError)
+    # libpulsar's producer is fenced for that, and closing its client then reports so.
+    with contextlib.suppress(ClientError):
+        client.close()
 
 
 @pytest.mark.blitzar_only

@@ -29,7 +29,7 @@ static int decode(const char *text, struct policy_set *set)
 static struct policies_in_force choose(const char *setting, const char *namespace,
 				       const char *topic)
 {
-	struct settings_sources sources = { NULL, &setting, setting ? 1 : 0 };
+	struct settings_sources sources = { NULL, &setting, setting ? 1 : 0, NULL };
 	struct ignored_keys ignored;
 
 	assert_int_equal(settings_load(&sources, &settings, &ignored, &failure), 0);
