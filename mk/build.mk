@@ -117,9 +117,12 @@ $(foreach m,$(MODULES),$(eval $(call unit_module,$m)))
 
 ALL_SOURCES := $(call sources_in,dataplane control numa conf perf tests)
 
-# `make tidy/PATH.c` checks one file.
+# `make tidy/PATH.c` checks one file. The analyzer explores a third as many paths as it would by
+# default, which is what keeps `make test` within its time. 225000 is the default.
+ANALYZER_NODES ?= 75000
 tidy/%: % | $(PROTO).h
-	@clang-tidy --quiet $< -- $(LANGUAGE_FLAGS) -DHAVE_JEMALLOC 2>/dev/null
+	@clang-tidy --quiet $< -- $(LANGUAGE_FLAGS) -DHAVE_JEMALLOC \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES) 2>/dev/null
 
 .PHONY: all unit-programs unit tidy clean
 all: $(PROGRAMS)
