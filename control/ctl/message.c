@@ -98,7 +98,7 @@ const char *opened_from_entry(struct opened *opened, const uint8_t *bytes, size_
 	else if (metadata->null_value)
 		whole->value = NULL;
 	pb__metadata__free_unpacked(metadata, NULL);
-	if (!obstacle && !opened_is_sound(opened))
+	if (!obstacle && whole->value && !opened_is_sound(opened))
 		obstacle = "is a damaged batch";
 	return obstacle;
 }
